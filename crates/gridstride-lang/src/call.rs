@@ -1,0 +1,183 @@
+//! How a device function describes itself.
+//!
+//! The twin of a device function returns a [`Call`]: its *value* runs the body natively, and its
+//! *type* yields the body's syntax tree. What a macro cannot know, such as the type of a literal or
+//! the function that a method call means, reaches the tree through [`Witness`]es: empty values
+//! whose types rustc infers from the body.
+
+use std::marker::PhantomData;
+
+use crate::lower::{Builder, Lowered, Value};
+use crate::tree::Tree;
+use crate::{Scalar, ScalarType};
+
+/// Makes the IR of a built-in function from its arguments.
+pub type Lowering = fn(&mut Builder, &[Value]) -> Lowered;
+
+/// A device function, with its generics filled in.
+pub struct Function {
+    pub(crate) borrows_self: bool,
+    pub(crate) body: Body,
+}
+
+pub(crate) enum Body {
+    Recorded(&'static Tree, Vec<Slot>),
+    Builtin(Lowering),
+}
+
+impl Function {
+    /// A function written in the kernel language.
+    pub fn recorded(borrows_self: bool, tree: &'static Tree, slots: Vec<Slot>) -> Self {
+        Self { borrows_self, body: Body::Recorded(tree, slots) }
+    }
+
+    /// The function that `caller` calls.
+    pub fn called_by<Args, C: Call>(_caller: impl FnOnce(Args) -> C) -> Self {
+        C::function()
+    }
+
+    /// A function that builds its own IR.
+    pub fn builtin(borrows_self: bool, lowering: Lowering) -> Self {
+        Self { borrows_self, body: Body::Builtin(lowering) }
+    }
+}
+
+/// What one witness saw.
+pub enum Slot {
+    /// The value of a literal or a `const`.
+    Constant(Value),
+    /// The target of a cast.
+    Type(ScalarType),
+    /// The length of an array.
+    Len(usize),
+    /// The function that a call means. It is lazy, so that recursion ends in an error.
+    Callee(fn() -> Function),
+}
+
+/// A type whose literals and constants a kernel can mention.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot use a constant of type `{Self}`",
+    note = "constants are scalars, arrays of scalars and #[device] structs",
+    note = "to pass a function, wrap it in a closure"
+)]
+pub trait Constant {
+    #[doc(hidden)]
+    fn to_value(&self) -> Value;
+}
+
+impl<T: Scalar, const N: usize> Constant for [T; N] {
+    fn to_value(&self) -> Value {
+        Value::Table(self.iter().map(Constant::to_value).collect())
+    }
+}
+
+/// A call of a device function that has not been made yet.
+pub trait Call {
+    /// What the function returns.
+    type Output;
+
+    /// Makes the call natively.
+    fn run(self) -> Self::Output;
+
+    /// The function that is called.
+    fn function() -> Function;
+}
+
+struct Pending<Args, Twin>(Args, Twin);
+
+/// Pairs arguments with a closure that runs on `Some(args)` and describes itself on `None`.
+#[inline(always)]
+pub fn pending<Args, R>(
+    args: Args,
+    twin: impl Fn(Option<Args>) -> Result<R, Function> + Copy,
+) -> impl Call<Output = R> {
+    Pending(args, twin)
+}
+
+impl<Args, R, Twin> Call for Pending<Args, Twin>
+where
+    Twin: Fn(Option<Args>) -> Result<R, Function> + Copy,
+{
+    type Output = R;
+
+    #[inline(always)]
+    fn run(self) -> R {
+        match (self.1)(Some(self.0)) {
+            Ok(result) => result,
+            Err(function) => {
+                // Spares every call site the code that would drop it.
+                std::mem::forget(function);
+                unreachable!("a twin with arguments runs")
+            }
+        }
+    }
+
+    fn function() -> Function {
+        const { assert!(size_of::<Twin>() == 0) };
+        // SAFETY: the closure captures nothing, so its type has one value and no invariant.
+        let twin: Twin = unsafe { std::mem::zeroed() };
+        twin(None).err().expect("a twin without arguments describes itself")
+    }
+}
+
+/// Carries the type of one expression from a body to the body's description.
+pub struct Witness<T>(PhantomData<fn(T) -> T>);
+
+impl<T> Clone for Witness<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Witness<T> {}
+
+#[allow(missing_docs, clippy::new_without_default)]
+impl<T> Witness<T> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// In the body: gives the witness the type of `value`.
+    #[inline(always)]
+    pub fn of(self, value: T) -> T {
+        value
+    }
+
+    /// In the body: gives the witness the type of `call`, and makes the call.
+    #[inline(always)]
+    pub fn run(self, call: T) -> T::Output
+    where
+        T: Call,
+    {
+        call.run()
+    }
+
+    pub fn constant(self, value: T) -> Slot
+    where
+        T: Constant,
+    {
+        Slot::Constant(value.to_value())
+    }
+
+    pub fn scalar_type(self) -> Slot
+    where
+        T: Scalar,
+    {
+        Slot::Type(T::TYPE)
+    }
+
+    pub fn callee(self) -> Slot
+    where
+        T: Call,
+    {
+        Slot::Callee(T::function)
+    }
+}
+
+impl<T: Scalar, const N: usize> Witness<[T; N]> {
+    #[allow(missing_docs)]
+    pub fn array_len(self) -> Slot {
+        Slot::Len(N)
+    }
+}

@@ -1,0 +1,154 @@
+//! The typed IR: one function over scalars and pointers, with structured control flow.
+//!
+//! Calls and closures are inlined and structs are dissolved before this point. Expressions are
+//! pure and total; whatever touches memory, can fail or involves other threads is a statement.
+
+mod expr;
+mod verify;
+
+pub use expr::{Expr, Op, Position, Type};
+pub use verify::verify;
+
+use crate::ScalarType;
+use crate::fault::{FaultKind, Site};
+
+/// The number of threads that shuffle with each other.
+pub const WARP_SIZE: usize = 32;
+
+/// What each thread of a launch runs.
+#[derive(Debug)]
+pub struct Kernel {
+    /// The user's name for it.
+    pub name: &'static str,
+    /// The parameters, in the order of the launch's arguments.
+    pub params: Vec<Param>,
+    /// The user's name for each variable, by [`Var::id`]. Names need not be unique.
+    pub names: Vec<String>,
+    /// The statements.
+    pub body: Vec<Stmt>,
+}
+
+/// A variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Var {
+    /// Its position in [`Kernel::names`].
+    pub id: usize,
+    /// Its type.
+    pub ty: Type,
+    /// Whether it may be assigned after its definition.
+    pub mutable: bool,
+}
+
+/// A kernel's parameter.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Param {
+    Scalar(Var),
+    Buffer { pointer: Var, len: Var, access: Access },
+}
+
+/// What a kernel does with a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing writes it during the launch.
+    Read,
+    /// Each element is reached by one thread alone, through this parameter.
+    Own,
+    /// Threads may reach each other's elements.
+    Shared,
+}
+
+/// Names a loop or a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Label(pub usize);
+
+/// An element in memory: `pointer[index]`.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Address {
+    pub pointer: Expr,
+    pub index: Expr,
+    pub site: Site,
+}
+
+/// Who has a copy of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Each thread.
+    Thread,
+    /// Each block.
+    Block,
+}
+
+/// An atomic access, which synchronises with all threads of the device.
+#[derive(Clone, Debug)]
+pub enum Atomic {
+    /// A load with acquire order.
+    Acquire,
+    /// An addition with release order.
+    ReleaseAdd(Expr),
+    /// An addition with acquire and release order.
+    AcquireReleaseAdd(Expr),
+}
+
+/// A statement. A variable that one defines is in scope until the end of the enclosing list.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Stmt {
+    Let(Var, Expr),
+    /// Defines a variable that every path assigns before it is read.
+    Declare(Var),
+    Assign(Var, Expr),
+    /// Defines a pointer to `len` elements that are not initialised.
+    Array { pointer: Var, len: usize, space: Space },
+    /// With a `bound`, the thread faults unless the index is below it.
+    Load { result: Var, from: Address, bound: Option<Expr> },
+    Store { to: Address, value: Expr },
+    /// Loads consecutive elements in one access, whose size divides their address.
+    LoadPack { results: Vec<Var>, from: Address },
+    /// Stores consecutive elements in one access, whose size divides their address.
+    StorePack { to: Address, values: Vec<Expr> },
+    /// The thread faults unless `holds`. A faulted thread does nothing more.
+    Check { holds: Expr, kind: FaultKind, values: Vec<Expr>, site: Site },
+
+    If { condition: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
+    Block { label: Label, body: Vec<Stmt> },
+    Loop { label: Label, body: Vec<Stmt> },
+    /// Counts up from `start` while below `end`. The body changes neither `end` nor `step`.
+    For { label: Label, counter: Var, start: Expr, end: Expr, step: Expr, body: Vec<Stmt> },
+    Break(Label),
+    Continue(Label),
+
+    /// Waits for all threads of the block, and orders their accesses to memory.
+    Barrier(Site),
+    /// All threads of the warp meet; each gets `value` from the lane whose number differs from its
+    /// own in `bits`.
+    ShuffleXor { result: Var, value: Expr, bits: Expr, site: Site },
+    /// `result` is the element's value before the access.
+    Atomic { result: Var, at: Address, access: Atomic },
+}
+
+impl Stmt {
+    /// Whether `test` holds for one of `statements`, at any depth.
+    pub fn any(statements: &[Self], test: &impl Fn(&Self) -> bool) -> bool {
+        statements.iter().any(|statement| {
+            test(statement)
+                || match statement {
+                    Self::If { then, otherwise, .. } => {
+                        Self::any(then, test) || Self::any(otherwise, test)
+                    }
+                    Self::Block { body, .. } | Self::Loop { body, .. } | Self::For { body, .. } => {
+                        Self::any(body, test)
+                    }
+                    _ => false,
+                }
+        })
+    }
+}
+
+impl Address {
+    /// The type of the element.
+    pub fn element(&self) -> ScalarType {
+        self.pointer.ty().scalar()
+    }
+}

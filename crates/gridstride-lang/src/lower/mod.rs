@@ -1,0 +1,137 @@
+//! From syntax trees to the IR.
+//!
+//! Lowering runs a kernel abstractly. Structs, references and closures are known while it runs and
+//! dissolve; operations on scalars are written down. rustc has checked the types, so a value of the
+//! wrong shape is a bug here, not the user's mistake.
+
+mod calls;
+mod control;
+mod memory;
+mod nodes;
+mod value;
+
+pub use value::{Element, Slice, Value};
+
+use crate::ScalarType;
+use crate::fault::Site;
+use crate::ir::{self, Access, Expr, Kernel, Label, Param, Stmt, Type, Var};
+
+/// A kernel that rustc accepts and a GPU cannot run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("near {site}: {message}")]
+pub struct LowerError {
+    site: Site,
+    message: String,
+}
+
+/// Why an expression has no value.
+pub enum Stop {
+    /// Control never gets past it.
+    Diverged,
+    /// It cannot be lowered.
+    Failed(LowerError),
+}
+
+/// The outcome of lowering an expression.
+pub type Lowered<T = Value> = Result<T, Stop>;
+
+/// A kernel under construction.
+pub struct Builder {
+    params: Vec<Param>,
+    names: Vec<String>,
+    /// The innermost open list of statements.
+    statements: Vec<Stmt>,
+    labels: usize,
+    /// How many assignments to variables have been written down.
+    assignments: usize,
+    /// The enclosing loops, innermost last.
+    loops: Vec<control::Exit>,
+    /// The functions and closures being inlined, innermost last.
+    functions: Vec<control::Exit>,
+    site: Site,
+}
+
+impl Builder {
+    /// Makes the kernel whose parameters and body `build` writes down.
+    pub fn kernel(
+        name: &'static str,
+        build: impl FnOnce(&mut Self) -> Lowered,
+    ) -> Result<Kernel, LowerError> {
+        let mut builder = Self {
+            params: Vec::new(),
+            names: Vec::new(),
+            statements: Vec::new(),
+            labels: 0,
+            assignments: 0,
+            loops: Vec::new(),
+            functions: Vec::new(),
+            site: Site { file: name, line: 0 },
+        };
+        if let Err(Stop::Failed(error)) = build(&mut builder) {
+            return Err(error);
+        }
+        let Self { params, names, statements: body, site, .. } = builder;
+        let kernel = Kernel { name, params, names, body };
+        match ir::verify(&kernel) {
+            Ok(()) => Ok(kernel),
+            Err(rule) => Err(LowerError { site, message: format!("invalid IR: {rule}") }),
+        }
+    }
+
+    /// Adds a scalar parameter.
+    pub fn scalar_param(&mut self, name: &str, ty: ScalarType) -> Expr {
+        let var = self.var(name, Type::Scalar(ty), false);
+        self.params.push(Param::Scalar(var));
+        Expr::Var(var)
+    }
+
+    /// Adds a buffer parameter.
+    pub fn buffer_param(&mut self, name: &str, element: ScalarType, access: Access) -> Slice {
+        let pointer = self.var(name, Type::Pointer(element), false);
+        let len = self.var(&format!("{name}.len"), Type::INDEX, false);
+        self.params.push(Param::Buffer { pointer, len, access });
+        Slice { pointer: Expr::Var(pointer), len: Expr::Var(len) }
+    }
+
+    /// Names a new variable, for a statement to define.
+    pub fn var(&mut self, name: &str, ty: Type, mutable: bool) -> Var {
+        self.names.push(name.to_owned());
+        Var { id: self.names.len() - 1, ty, mutable }
+    }
+
+    /// Appends a statement.
+    pub fn push(&mut self, statement: Stmt) {
+        self.assignments += usize::from(matches!(statement, Stmt::Assign(..)));
+        self.statements.push(statement);
+    }
+
+    /// The line that is being lowered.
+    pub fn site(&self) -> Site {
+        self.site
+    }
+
+    /// Gives up, with advice for the user.
+    pub fn fail<T>(&self, message: &str) -> Lowered<T> {
+        Err(Stop::Failed(LowerError { site: self.site, message: message.to_owned() }))
+    }
+
+    fn label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels)
+    }
+
+    /// Collects what `build` writes down in a list of its own. The value is `None` if it diverges.
+    fn nested<T>(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Lowered<T>,
+    ) -> Lowered<(Option<T>, Vec<Stmt>)> {
+        let outer = std::mem::take(&mut self.statements);
+        let outcome = build(self);
+        let inner = std::mem::replace(&mut self.statements, outer);
+        match outcome {
+            Ok(value) => Ok((Some(value), inner)),
+            Err(Stop::Diverged) => Ok((None, inner)),
+            Err(failure) => Err(failure),
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Lowers the nodes of a syntax tree.
+
+use super::value::Scope;
+use super::{Builder, Element, Lowered, Stop, Value};
+use crate::call::Slot;
+use crate::fault::{FaultKind, Site};
+use crate::ir::{Expr, Op, Space};
+use crate::tree::{Node, Pattern};
+
+impl Builder {
+    pub(super) fn move_to(&mut self, line: u32, scope: &Scope) {
+        self.site = Site { file: scope.file, line };
+    }
+
+    pub(super) fn bind_pattern(&mut self, pattern: &Pattern, value: &Value, scope: &mut Scope) -> Lowered<()> {
+        match pattern {
+            Pattern::Bind { name, mutable } => scope.variables.push(self.bind(name, value, *mutable)),
+            Pattern::Ignore => {}
+            Pattern::Tuple(parts) => {
+                for (position, part) in parts.iter().enumerate() {
+                    let field = value.field(&position.to_string()).expect("a tuple has its fields");
+                    // Through a reference, a pattern binds references.
+                    let field = match value {
+                        Value::Ref(_) => self.borrow(field.clone())?,
+                        _ => field.clone(),
+                    };
+                    self.bind_pattern(part, &field, scope)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `lower` after `earlier` were evaluated. If it assigns to a variable, which they might
+    /// mention, they are pinned first.
+    pub(super) fn after(
+        &mut self,
+        earlier: &mut [Value],
+        lower: impl FnOnce(&mut Self) -> Lowered,
+    ) -> Lowered {
+        let assignments = self.assignments;
+        let (value, statements) = self.nested(lower)?;
+        if self.assignments != assignments {
+            earlier.iter_mut().for_each(|value| *value = self.bind("operand", value, false));
+        }
+        self.statements.extend(statements);
+        value.ok_or(Stop::Diverged)
+    }
+
+    /// Evaluates `nodes` from left to right, and appends them to `values`.
+    pub(super) fn extend_values(
+        &mut self,
+        mut values: Vec<Value>,
+        nodes: impl IntoIterator<Item = &'static Node>,
+        scope: &mut Scope,
+    ) -> Lowered<Vec<Value>> {
+        for node in nodes {
+            let value = self.after(&mut values, |builder| builder.value(node, scope))?;
+            values.push(value);
+        }
+        Ok(values)
+    }
+
+    pub(super) fn values(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'static Node>,
+        scope: &mut Scope,
+    ) -> Lowered<Vec<Value>> {
+        self.extend_values(Vec::new(), nodes, scope)
+    }
+
+    /// The place that `node` names. Any other expression gets a temporary.
+    pub(super) fn place(&mut self, node: &'static Node, mutable: bool, scope: &mut Scope) -> Lowered {
+        match *node {
+            Node::Variable(position) => Ok(scope.variables[position].clone()),
+            Node::Field(base, name) => match self.place(base, mutable, scope)?.field(name) {
+                Some(field) => Ok(field.clone()),
+                None => self.fail(&format!("the field `{name}` is not part of a plain struct")),
+            },
+            Node::Deref(reference) => match self.place(reference, mutable, scope)? {
+                Value::Ref(place) => Ok(*place),
+                collapsed => Ok(collapsed),
+            },
+            Node::Index(base, index, line) => {
+                let base = self.place(base, mutable, scope)?;
+                let index = self.value(index, scope)?.scalar();
+                let index = if let Expr::Op(..) = index { self.pin("index", &index) } else { index };
+                self.move_to(line, scope);
+                let bound = Some(base.slice().len);
+                Ok(Value::Element(Element { bound, ..self.element(&base, index) }))
+            }
+            Node::Slice { base, start, end, line } => {
+                let slice = self.place(base, mutable, scope)?.slice();
+                let mut bounds = self.values(start.into_iter().chain(end), scope)?.into_iter();
+                let mut given = |bound: Option<_>| bound.and_then(|_| bounds.next()).map(|it| it.scalar());
+                let start = given(start).unwrap_or(Expr::constant(0_usize));
+                let end = given(end).unwrap_or(slice.len.clone());
+                self.move_to(line, scope);
+                Ok(self.subslice(slice, &start, &end))
+            }
+            _ => {
+                let value = self.value(node, scope)?;
+                Ok(self.bind("temporary", &value, mutable))
+            }
+        }
+    }
+
+    pub(super) fn value(&mut self, node: &'static Node, scope: &mut Scope) -> Lowered {
+        match *node {
+            Node::Variable(_) | Node::Field(..) | Node::Deref(_) | Node::Index(..) | Node::Slice { .. } => {
+                let place = self.place(node, false, scope)?;
+                Ok(self.read(&place))
+            }
+            Node::Constant(slot) => match &scope.slots[slot] {
+                Slot::Constant(value) => Ok(self.read(value)),
+                _ => unreachable!("the slot of a constant"),
+            },
+            Node::Bool(value) => Ok(Expr::constant(value).into()),
+            Node::Record(fields) => {
+                let values = self.values(fields.iter().map(|(_, node)| node), scope)?;
+                Ok(Value::Record(fields.iter().map(|(name, _)| *name).zip(values).collect()))
+            }
+            Node::Array(items) => {
+                let items = self.values(items, scope)?;
+                if !items.iter().all(|item| matches!(item, Value::Scalar(_))) {
+                    return self.fail("an array in a kernel holds scalars");
+                }
+                Ok(self.read(&Value::Table(items)))
+            }
+            Node::Repeat(item, slot) => {
+                let Slot::Len(len) = scope.slots[slot] else { unreachable!("the slot of a length") };
+                let item = self.value(item, scope)?.scalar();
+                let array = self.array(item.ty().scalar(), len, Space::Thread);
+                self.fill(&array, |_, _| item.clone().into());
+                Ok(Value::Array(array))
+            }
+            Node::Borrow { place: node, mutable } => {
+                let place = self.place(node, mutable, scope)?;
+                let is_reborrow = matches!(node, Node::Slice { .. } | Node::Deref(_));
+                let is_reference = matches!(place, Value::Ref(_));
+                if mutable && is_reference && !is_reborrow {
+                    return self.fail("this is a reference already: pass it without `&mut`");
+                }
+                // `&mut` of a variable that holds a slice can change which slice that is.
+                match place {
+                    Value::Slice(_) if mutable && !is_reborrow => Ok(Value::Ref(Box::new(place))),
+                    _ => self.borrow(place),
+                }
+            }
+            Node::Op(op, operands, line) => {
+                let operands = self.values(operands, scope)?;
+                self.move_to(line, scope);
+                self.apply_op(op, &operands)
+            }
+            Node::Cast(operand, slot) => {
+                let Slot::Type(to) = scope.slots[slot] else { unreachable!("the slot of a type") };
+                Ok(self.value(operand, scope)?.scalar().cast(to).into())
+            }
+            Node::Assign(place, value) => {
+                let (place, value) = self.assignment(place, value, scope)?;
+                self.write(&place, &value)
+            }
+            Node::Update(op, place, value, line) => {
+                let (place, value) = self.assignment(place, value, scope)?;
+                self.move_to(line, scope);
+                let operands = [self.read(&place), value];
+                let result = self.apply_op(op, &operands)?;
+                self.write(&place, &result)
+            }
+            Node::Assert(condition, text, line) => {
+                let holds = self.value(condition, scope)?.scalar();
+                self.move_to(line, scope);
+                self.check(holds, FaultKind::Assertion(text), Vec::new());
+                Ok(Value::UNIT)
+            }
+            Node::Block(nodes) => {
+                let outer = scope.variables.len();
+                let last = nodes.iter().try_fold(Value::UNIT, |_, node| self.value(node, scope));
+                scope.variables.truncate(outer);
+                last
+            }
+            Node::Let(ref pattern, value) => {
+                let value = self.value(value, scope)?;
+                self.bind_pattern(pattern, &value, scope).map(|()| Value::UNIT)
+            }
+            Node::Discard(node) => self.value(node, scope).map(|_| Value::UNIT),
+            Node::If(condition, then, otherwise) => self.branch(condition, then, otherwise, scope),
+            Node::While(condition, body) => self.while_loop(condition, body, scope),
+            Node::For(ref pattern, steps, body) => self.for_loop(pattern, steps, body, scope),
+            Node::Break(depth, value) => self.leave_loop(depth, value, scope),
+            Node::Continue(depth) => self.continue_loop(depth),
+            Node::Return(value) => self.leave_function(value, scope),
+            Node::Call(slot, args, line) => self.call_node(slot, None, args, line, scope),
+            Node::Method(slot, args, line) => self.call_node(slot, args.first(), &args[1..], line, scope),
+            Node::Closure { params, body, moved } => Ok(self.closure(params, body, moved, scope)),
+            Node::Apply(closure, args) => {
+                let closure = self.place(closure, false, scope)?;
+                let args = self.values(args, scope)?;
+                self.apply(&closure, &args)
+            }
+        }
+    }
+
+    /// The two sides of an assignment. As in Rust, the right one is evaluated first.
+    fn assignment(
+        &mut self,
+        place: &'static Node,
+        value: &'static Node,
+        scope: &mut Scope,
+    ) -> Lowered<(Value, Value)> {
+        let mut value = [self.value(value, scope)?];
+        let place = self.after(&mut value, |builder| builder.assignee(place, scope))?;
+        let [value] = value;
+        Ok((place, value))
+    }
+
+    /// A place, or a tuple of places as in `(a, b) = (b, a)`.
+    fn assignee(&mut self, node: &'static Node, scope: &mut Scope) -> Lowered {
+        let Node::Record(fields) = node else { return self.place(node, true, scope) };
+        if fields.iter().any(|(_, field)| !matches!(field, Node::Variable(_))) {
+            return self.fail("only variables can be assigned together: assign these one by one");
+        }
+        let fields = fields.iter().map(|(name, field)| Ok((*name, self.place(field, true, scope)?)));
+        fields.collect::<Lowered<_>>().map(Value::Record)
+    }
+
+    /// Applies an operator to scalars, with the check that integer division needs.
+    pub fn apply_op(&mut self, op: Op, operands: &[Value]) -> Lowered {
+        let mut operands: Vec<_> = operands.iter().map(Value::scalar).collect();
+        let ty = operands[0].ty().scalar();
+        let divides = matches!(op, Op::Div | Op::Rem) && ty.is_int();
+        if divides && operands[1].as_const().is_none_or(|divisor| divisor == 0) {
+            operands[1] = self.pin("divisor", &operands[1]);
+            let holds = Expr::op(Op::Ne, [operands[1].clone(), Expr::Const(ty, 0)]);
+            self.check(holds, FaultKind::DivisionByZero, Vec::new());
+        }
+        Ok(Expr::op_on(op, operands).into())
+    }
+}

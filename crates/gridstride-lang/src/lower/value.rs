@@ -1,0 +1,129 @@
+//! What an expression stands for while a kernel is lowered.
+
+use std::rc::Rc;
+
+use super::{Builder, Lowered};
+use crate::call::Slot;
+use crate::ir::{Address, Expr};
+use crate::tree::{Node, Pattern};
+
+/// A value or a place. A local variable is the place made of its IR variables.
+#[derive(Clone)]
+pub enum Value {
+    /// A scalar. It may mention mutable variables, so it holds only until the next assignment.
+    Scalar(Expr),
+    /// A struct or a tuple.
+    Record(Vec<(&'static str, Value)>),
+    /// A reference to a slice.
+    Slice(Slice),
+    /// An array in the thread's memory. Its length is a constant.
+    Array(Slice),
+    /// The elements of an array that has no memory yet.
+    Table(Vec<Value>),
+    /// A place in memory.
+    Element(Element),
+    /// A reference to a place.
+    Ref(Box<Value>),
+    /// A closure of the kernel's.
+    Closure(Rc<Closure>),
+    /// A closure of the launch's, which writes its own IR.
+    Callback(Rc<Callback>),
+}
+
+type Callback = dyn Fn(&mut Builder, &[Value]) -> Lowered;
+
+/// Consecutive elements in memory.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Slice {
+    pub pointer: Expr,
+    pub len: Expr,
+}
+
+/// An element in memory.
+#[derive(Clone)]
+pub struct Element {
+    /// Where it is.
+    pub address: Address,
+    /// The length that the index has yet to be checked against.
+    pub(super) bound: Option<Expr>,
+}
+
+pub struct Closure {
+    pub(super) params: &'static [Pattern],
+    pub(super) body: &'static Node,
+    pub(super) scope: Scope,
+}
+
+/// What the nodes of one function refer to.
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub variables: Vec<Value>,
+    pub slots: Rc<[Slot]>,
+    pub file: &'static str,
+}
+
+impl From<Expr> for Value {
+    fn from(expr: Expr) -> Self {
+        Self::Scalar(expr)
+    }
+}
+
+impl Value {
+    /// `()`.
+    pub const UNIT: Self = Self::Record(Vec::new());
+
+    /// A closure that kernel code can call.
+    pub fn callback(build: impl Fn(&mut Builder, &[Self]) -> Lowered + 'static) -> Self {
+        Self::Callback(Rc::new(build))
+    }
+
+    /// What is left behind all references.
+    pub fn pointee(&self) -> &Self {
+        match self {
+            Self::Ref(place) => place.pointee(),
+            other => other,
+        }
+    }
+
+    /// The scalar that this is.
+    pub fn scalar(&self) -> Expr {
+        match self {
+            Self::Scalar(expr) => expr.clone(),
+            _ => unreachable!("rustc checked that this is a scalar"),
+        }
+    }
+
+    /// The elements that this is or refers to.
+    pub fn slice(&self) -> Slice {
+        match self.pointee() {
+            Self::Slice(slice) | Self::Array(slice) => slice.clone(),
+            _ => unreachable!("rustc checked that this is a slice"),
+        }
+    }
+
+    pub(super) fn field(&self, name: &str) -> Option<&Self> {
+        let Self::Record(fields) = self.pointee() else { return None };
+        fields.iter().find(|(field, _)| *field == name).map(|(_, value)| value)
+    }
+
+    /// Whether this is a variable that can be assigned.
+    pub(super) fn is_mutable(&self) -> bool {
+        match self {
+            Self::Scalar(Expr::Var(var)) | Self::Slice(Slice { len: Expr::Var(var), .. }) => var.mutable,
+            Self::Record(fields) => fields.iter().any(|(_, field)| field.is_mutable()),
+            _ => false,
+        }
+    }
+
+    /// A value of the same shape, with `map` applied to each scalar in turn.
+    pub fn map_scalars(&self, map: &mut impl FnMut(Expr) -> Lowered<Expr>) -> Lowered {
+        match self {
+            Self::Record(fields) => {
+                let fields = fields.iter().map(|(name, it)| Ok((*name, it.map_scalars(map)?)));
+                fields.collect::<Lowered<_>>().map(Self::Record)
+            }
+            other => map(other.scalar()).map(Self::Scalar),
+        }
+    }
+}

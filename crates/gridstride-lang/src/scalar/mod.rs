@@ -1,0 +1,115 @@
+//! The scalar types, and the traits that generic kernels bound them by.
+
+mod impls;
+mod rounding;
+mod types;
+
+use std::fmt::Debug;
+use std::ops::{BitAnd, BitOr, BitXor, Not};
+
+pub use types::ScalarType;
+
+use crate::call::Constant;
+use crate::param::Param;
+use crate::words::Words;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A type that a buffer can hold: `bool`, an integer, `f16`, `bf16`, `f32` or `f64`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a scalar of the kernel language",
+    note = "the scalars are bool, the integers up to 64 bits, f16, bf16, f32 and f64"
+)]
+pub trait Scalar:
+    sealed::Sealed + Param<Arg = Self> + Constant + Words + PartialOrd + Debug + Default
+{
+    /// The type in which launches compute with this one: `f32` for the half types, else itself.
+    type Compute: Scalar<Compute = Self::Compute>;
+
+    /// This type as a value.
+    const TYPE: ScalarType;
+
+    /// Converts as `as` does in a kernel: integers wrap, floats round to nearest even, a float
+    /// saturates into an integer, and everything but zero is `true`.
+    fn cast<To: Scalar>(self) -> To;
+
+    /// The value's bits, padded with zeros.
+    #[doc(hidden)]
+    fn to_word(self) -> u64;
+    #[doc(hidden)]
+    fn from_word(word: u64) -> Self;
+
+    // Every cast goes through one of these four types, which holds its source exactly.
+    #[doc(hidden)]
+    fn cast_from_i64(value: i64) -> Self;
+    #[doc(hidden)]
+    fn cast_from_u64(value: u64) -> Self;
+    #[doc(hidden)]
+    fn cast_from_f32(value: f32) -> Self;
+    #[doc(hidden)]
+    fn cast_from_f64(value: f64) -> Self;
+}
+
+/// A scalar with arithmetic: in a kernel, `+ - * / %`, `min`, `max` and `abs`.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot do arithmetic on `{Self}`",
+    note = "bound a generic type by `Num`, `Int` or `Float`"
+)]
+pub trait Num: Scalar {
+    /// 0.
+    const ZERO: Self;
+    /// 1.
+    const ONE: Self;
+    /// The least value: minus infinity for a float.
+    const LOWEST: Self;
+    /// The greatest value: infinity for a float.
+    const HIGHEST: Self;
+
+    #[doc(hidden)]
+    fn native_add(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_sub(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_mul(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_div(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_rem(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_neg(self) -> Self;
+    #[doc(hidden)]
+    fn native_abs(self) -> Self;
+}
+
+/// An integer: in a kernel, also the bit operators, shifts, `div_ceil` and ranges.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an integer of the kernel language")]
+pub trait Int:
+    Num<Compute = Self>
+    + Ord
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Not<Output = Self>
+{
+    #[doc(hidden)]
+    fn native_shl(self, bits: u32) -> Self;
+    #[doc(hidden)]
+    fn native_shr(self, bits: u32) -> Self;
+}
+
+/// A floating-point number: in a kernel, also `mul_add`, `sqrt`, `is_nan`, `is_finite`,
+/// `to_bits`, `from_bits`, `wide` and `narrow`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a floating-point type")]
+pub trait Float: Num<Compute = <Self as Float>::Wide> {
+    /// The type to add and multiply in: `f32` for the half types, else this type.
+    type Wide: Float<Wide = Self::Wide, Compute = Self::Wide>;
+    /// The unsigned integer of the same size.
+    type Bits: Int;
+
+    #[doc(hidden)]
+    fn native_mul_add(self, factor: Self, addend: Self) -> Self;
+    #[doc(hidden)]
+    fn native_sqrt(self) -> Self;
+}

@@ -1,0 +1,86 @@
+//! Branches, loops and jumps.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Block, Expr, ExprRange, Label, Lifetime, RangeLimits, Result};
+
+use super::{Recorder, refuse, return_label};
+use crate::private;
+
+impl Recorder {
+    pub(super) fn control(&mut self, expr: &mut Expr) -> Result<TokenStream> {
+        match expr {
+            Expr::If(branch) => {
+                let condition = self.expr(&mut branch.cond)?;
+                let then = self.block(&mut branch.then_branch)?;
+                let otherwise = self.expr_or_unit(branch.else_branch.as_mut().map(|it| &mut it.1))?;
+                Ok(quote!(Node::If(&#condition, &#then, &#otherwise)))
+            }
+            Expr::While(repeat) => {
+                let condition = self.expr(&mut repeat.cond)?;
+                let body = self.loop_body(&repeat.label, &mut repeat.body)?;
+                Ok(quote!(Node::While(&#condition, &#body)))
+            }
+            Expr::Loop(repeat) => {
+                let body = self.loop_body(&repeat.label, &mut repeat.body)?;
+                Ok(quote!(Node::While(&Node::Bool(true), &#body)))
+            }
+            Expr::ForLoop(repeat) => self.scoped(|this| {
+                let span = repeat.expr.span();
+                let steps = this.expr(&mut repeat.expr)?;
+                let pattern = this.pattern(&repeat.pat)?;
+                let body = this.loop_body(&repeat.label, &mut repeat.body)?;
+                let (private, range) = (private(span), &repeat.expr);
+                *repeat.expr = Expr::Verbatim(quote_spanned!(span=> #private::op::steps(#range)));
+                Ok(quote!(Node::For(#pattern, &#steps, &#body)))
+            }),
+            Expr::Range(ExprRange {
+                start: Some(start),
+                end: Some(end),
+                limits: RangeLimits::HalfOpen(_),
+                ..
+            }) => {
+                let (start, end) = (self.expr(start)?, self.expr(end)?);
+                Ok(quote!(Node::Record(&[("start", #start), ("end", #end)])))
+            }
+            Expr::Break(jump) => {
+                let depth = self.loop_depth(&jump.label, &jump.break_token)?;
+                let value = self.expr_or_unit(jump.expr.as_mut())?;
+                Ok(quote!(Node::Break(#depth, &#value)))
+            }
+            Expr::Continue(jump) => {
+                let depth = self.loop_depth(&jump.label, &jump.continue_token)?;
+                Ok(quote!(Node::Continue(#depth)))
+            }
+            Expr::Return(jump) => {
+                let node = self.expr_or_unit(jump.expr.as_mut())?;
+                if !self.in_closure {
+                    let (span, label, value) = (jump.return_token.span, return_label(), &jump.expr);
+                    *expr = Expr::Verbatim(quote_spanned!(span=> break #label #value));
+                }
+                Ok(quote!(Node::Return(&#node)))
+            }
+            Expr::Range(range) => {
+                refuse(range, "a kernel's ranges have both ends and are half-open: write `a..b`")
+            }
+            Expr::Match(it) => refuse(it.match_token, "a kernel has no `match`: use `if` and `else`"),
+            _ => refuse(expr, "this is outside the kernel language: see docs/kernels.md"),
+        }
+    }
+
+    fn loop_body(&mut self, label: &Option<Label>, body: &mut Block) -> Result<TokenStream> {
+        self.loops.push(label.as_ref().map(|label| label.name.clone()));
+        let node = self.block(body);
+        self.loops.pop();
+        node
+    }
+
+    /// How many loops lie between a jump and the loop that it means.
+    fn loop_depth(&self, label: &Option<Lifetime>, keyword: impl ToTokens) -> Result<usize> {
+        match self.loops.iter().rev().position(|name| label.is_none() || name == label) {
+            Some(depth) => Ok(depth),
+            None => refuse(keyword, "this must stand in the body of its loop"),
+        }
+    }
+}

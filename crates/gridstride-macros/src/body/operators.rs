@@ -1,0 +1,172 @@
+//! Operators, casts, subscripts and assertions. Each becomes a call into `gridstride_lang::op`, so
+//! that it means the same in every build profile and a fault knows its line.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{BinOp, Expr, ExprBinary, ExprIndex, Lit, Macro, RangeLimits, Result, Token, Type, UnOp};
+
+use super::{Recorder, is_number, line, refuse, site};
+use crate::private;
+
+/// The IR's name for an operator, and whether the operator also assigns.
+fn classify(op: &BinOp) -> Option<(&'static str, bool)> {
+    Some(match op {
+        BinOp::Add(_) => ("Add", false),
+        BinOp::Sub(_) => ("Sub", false),
+        BinOp::Mul(_) => ("Mul", false),
+        BinOp::Div(_) => ("Div", false),
+        BinOp::Rem(_) => ("Rem", false),
+        BinOp::BitAnd(_) => ("And", false),
+        BinOp::BitOr(_) => ("Or", false),
+        BinOp::BitXor(_) => ("Xor", false),
+        BinOp::Shl(_) => ("Shl", false),
+        BinOp::Shr(_) => ("Shr", false),
+        BinOp::Eq(_) => ("Eq", false),
+        BinOp::Ne(_) => ("Ne", false),
+        BinOp::Lt(_) => ("Lt", false),
+        BinOp::Le(_) => ("Le", false),
+        BinOp::Gt(_) => ("Gt", false),
+        BinOp::Ge(_) => ("Ge", false),
+        BinOp::AddAssign(_) => ("Add", true),
+        BinOp::SubAssign(_) => ("Sub", true),
+        BinOp::MulAssign(_) => ("Mul", true),
+        BinOp::DivAssign(_) => ("Div", true),
+        BinOp::RemAssign(_) => ("Rem", true),
+        BinOp::BitAndAssign(_) => ("And", true),
+        BinOp::BitOrAssign(_) => ("Or", true),
+        BinOp::BitXorAssign(_) => ("Xor", true),
+        BinOp::ShlAssign(_) => ("Shl", true),
+        BinOp::ShrAssign(_) => ("Shr", true),
+        _ => return None,
+    })
+}
+
+/// The path of the function that computes the operator `name` natively.
+fn native(name: &str, span: Span) -> TokenStream {
+    let (private, function) = (private(span), Ident::new(&name.to_lowercase(), span));
+    quote_spanned!(span=> #private::op::#function)
+}
+
+fn is_primitive(ty: &Type) -> bool {
+    const PRIMITIVES: [&str; 12] =
+        ["i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
+    matches!(ty, Type::Path(ty) if PRIMITIVES.iter().any(|name| ty.path.is_ident(name)))
+}
+
+impl Recorder {
+    pub(super) fn operator(&mut self, expr: &mut Expr) -> Result<TokenStream> {
+        let span = expr.span();
+        match expr {
+            Expr::Unary(unary) => {
+                let operand = self.expr(&mut unary.expr)?;
+                let name = match unary.op {
+                    UnOp::Deref(_) => return Ok(quote!(Node::Deref(&#operand))),
+                    UnOp::Neg(_) => "Neg",
+                    _ => "Not",
+                };
+                let (function, value) = (native(name, unary.op.span()), &unary.expr);
+                *expr = Expr::Verbatim(quote_spanned!(span=> #function(#value)));
+                let (op, line) = (Ident::new(name, span), line(span));
+                Ok(quote!(Node::Op(Op::#op, &[#operand], #line)))
+            }
+            Expr::Binary(binary) => {
+                let (native, node) = self.binary(binary)?;
+                *expr = native;
+                Ok(node)
+            }
+            Expr::Assign(assign) => {
+                let (place, value) = (self.expr(&mut assign.left)?, self.expr(&mut assign.right)?);
+                Ok(quote!(Node::Assign(&#place, &#value)))
+            }
+            // The cast gives the literal its type, as in `5_000_000_000 as u64`: keep them together.
+            Expr::Cast(cast) if is_number(&cast.expr) && is_primitive(&cast.ty) => {
+                Ok(self.constant(expr))
+            }
+            Expr::Cast(cast) => {
+                let operand = self.expr(&mut cast.expr)?;
+                let (slot, witness) = self.slot(quote!(scalar_type()));
+                let (private, value, ty) = (private(span), &cast.expr, &cast.ty);
+                let cast = quote_spanned!(span=> #private::op::cast::<_, #ty>(#value));
+                *expr = Expr::Verbatim(quote_spanned!(span=> #private::Witness::of(#witness, #cast)));
+                Ok(quote!(Node::Cast(&#operand, #slot)))
+            }
+            Expr::Index(index) => self.subscript(index),
+            _ => unreachable!("`expr` sends only operators here"),
+        }
+    }
+
+    fn binary(&mut self, binary: &mut ExprBinary) -> Result<(Expr, TokenStream)> {
+        let (a, b) = (self.expr(&mut binary.left)?, self.expr(&mut binary.right)?);
+        let ExprBinary { left, op, right, .. } = &*binary;
+        let Some((name, assigns)) = classify(op) else {
+            let node = match op {
+                BinOp::And(_) => quote!(Node::If(&#a, &#b, &Node::Bool(false))),
+                _ => quote!(Node::If(&#a, &Node::Bool(true), &#b)),
+            };
+            return Ok((Expr::Binary(binary.clone()), node));
+        };
+
+        let span = op.span();
+        let (function, op, line) = (native(name, span), Ident::new(name, span), line(span));
+        let site = matches!(name, "Div" | "Rem").then(|| site(span));
+        Ok(if assigns {
+            let value = Ident::new("value", Span::mixed_site().located_at(right.span()));
+            let place = Ident::new("place", Span::mixed_site().located_at(left.span()));
+            let native = quote_spanned!(span=> {
+                let #value = #right;
+                let #place = &mut #left;
+                *#place = #function(*#place, #value, #site);
+            });
+            (Expr::Verbatim(native), quote!(Node::Update(Op::#op, &#a, &#b, #line)))
+        } else {
+            let native = quote_spanned!(span=> #function(#left, #right, #site));
+            (Expr::Verbatim(native), quote!(Node::Op(Op::#op, &[#a, #b], #line)))
+        })
+    }
+
+    fn subscript(&mut self, subscript: &mut ExprIndex) -> Result<TokenStream> {
+        let base = self.expr(&mut subscript.expr)?;
+        let index = &mut *subscript.index;
+        let span = index.span();
+        let (private, site, line) = (private(span), site(span), line(span));
+        let Expr::Range(range) = index else {
+            let position = self.expr(index)?;
+            *index = Expr::Verbatim(quote_spanned!(span=> #private::op::At(#index, #site)));
+            return Ok(quote!(Node::Index(&#base, &#position, #line)));
+        };
+        if let RangeLimits::Closed(limits) = range.limits {
+            return refuse(limits, "a kernel's ranges are half-open: write `a..b + 1`");
+        }
+        let mut bound = |bound: &mut Option<Box<Expr>>| -> Result<_> {
+            let option = quote!(::core::option::Option);
+            let Some(bound) = bound else { return Ok((quote!(#option::None), quote!(#option::None))) };
+            let node = self.expr(bound)?;
+            Ok((quote!(#option::Some(#bound)), quote!(#option::Some(&#node))))
+        };
+        let ((start, start_node), (end, end_node)) = (bound(&mut range.start)?, bound(&mut range.end)?);
+        *index = Expr::Verbatim(quote_spanned!(span=> #private::op::Part(#start, #end, #site)));
+        Ok(quote!(Node::Slice { base: &#base, start: #start_node, end: #end_node, line: #line }))
+    }
+
+    /// `assert!(condition)` or `assert!(condition, "message")`: its native form and its node.
+    pub(super) fn assertion(&mut self, call: &Macro) -> Result<(Expr, TokenStream)> {
+        if !call.path.is_ident("assert") {
+            return refuse(&call.path, "the only macro that a kernel can call is `assert!`");
+        }
+        let parts = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
+        let (mut condition, message) = match &parts.into_iter().collect::<Vec<_>>()[..] {
+            [condition] => (condition.clone(), quote!(::core::stringify!(#condition))),
+            [condition, Expr::Lit(text)] if matches!(text.lit, Lit::Str(_)) => {
+                (condition.clone(), quote!(#text))
+            }
+            _ => return refuse(call, "a kernel's `assert!` takes a condition and a plain message"),
+        };
+        let node = self.expr(&mut condition)?;
+        let span = call.path.span();
+        let (private, site, line) = (private(span), site(span), line(span));
+        let native = quote_spanned!(span=> #private::op::assert(#condition, #message, #site));
+        Ok((Expr::Verbatim(native), quote!(Node::Assert(&#node, #message, #line))))
+    }
+}

@@ -1,0 +1,52 @@
+//! `#[device]` on each kind of item.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Error, ImplItem, Item, ItemImpl, ItemTrait, Result, TraitItem, Type, Visibility};
+
+use crate::function::{Function, twin_name};
+use crate::structs;
+
+pub fn expand(item: Item) -> Result<TokenStream> {
+    match item {
+        Item::Fn(item) => Ok(Function::free(&item)?.with_namesake(TokenStream::new())),
+        Item::Impl(item) => expand_impl(item),
+        Item::Trait(item) => expand_trait(item),
+        Item::Struct(item) => structs::expand(&item),
+        other => Err(Error::new_spanned(other, "#[device] goes on a fn, impl, trait or struct")),
+    }
+}
+
+fn expand_impl(mut block: ItemImpl) -> Result<TokenStream> {
+    for item in &mut block.items {
+        let ImplItem::Fn(method) = item else { continue };
+        let mut function =
+            Function::new(&method.attrs, &method.vis, &method.sig, Some(&method.block))?;
+        function.borrows_self |= matches!(*block.self_ty, Type::Reference(_));
+        // A trait provides the plain method itself, so its implementations hold only the twin.
+        let tokens = match block.trait_ {
+            Some(_) => function.twin(&twin_name(&method.sig.ident)),
+            None => method_with_twin(&function),
+        };
+        *item = ImplItem::Verbatim(tokens);
+    }
+    Ok(block.into_token_stream())
+}
+
+fn expand_trait(mut block: ItemTrait) -> Result<TokenStream> {
+    block.supertraits.push(syn::parse_quote!(::core::marker::Sized));
+    for item in &mut block.items {
+        let TraitItem::Fn(method) = item else { continue };
+        let visibility = Visibility::Inherited;
+        let function =
+            Function::new(&method.attrs, &visibility, &method.sig, method.default.as_ref())?;
+        *item = TraitItem::Verbatim(method_with_twin(&function));
+    }
+    Ok(block.into_token_stream())
+}
+
+fn method_with_twin(function: &Function) -> TokenStream {
+    let name = twin_name(&function.signature.ident);
+    let (wrapper, twin) = (function.wrapper(quote!(Self::#name)), function.twin(&name));
+    quote!(#wrapper #twin)
+}

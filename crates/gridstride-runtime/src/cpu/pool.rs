@@ -1,0 +1,80 @@
+//! The threads that kernels run on: a pool of our own, made anew after `fork`.
+
+use std::cell::Cell;
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{env, ptr, thread};
+
+use gridstride_lang::fault;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result, fork};
+
+const MAX_THREADS: usize = 4096;
+
+struct Pool {
+    threads: ThreadPool,
+    generation: usize,
+}
+
+/// Never freed, and behind no lock that a `fork` could leave held.
+static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread belongs to the pool.
+pub fn is_worker() -> bool {
+    IS_WORKER.get()
+}
+
+/// The size of the pool.
+pub fn threads() -> Result<usize> {
+    static THREADS: LazyLock<Result<usize>> = LazyLock::new(|| {
+        let Some(text) = env::var_os("GRIDSTRIDE_THREADS").filter(|text| !text.is_empty()) else {
+            return Ok(thread::available_parallelism().map_or(1, NonZero::get));
+        };
+        let count = text.to_str().and_then(|text| text.trim().parse().ok());
+        count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
+            Error::InvalidArgument(format!(
+                "GRIDSTRIDE_THREADS is {text:?}: set it to a number from 1 to {MAX_THREADS}"
+            ))
+        })
+    });
+    THREADS.clone()
+}
+
+/// Runs `work` in the pool, so that its `rayon` calls use the pool's threads.
+pub fn install<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R> {
+    Ok(pool()?.install(work))
+}
+
+pub(super) fn pool() -> Result<&'static ThreadPool> {
+    let generation = fork::generation();
+    loop {
+        let known = POOL.load(Ordering::Acquire);
+        // SAFETY: a published pool is never freed.
+        if let Some(pool) = unsafe { known.as_ref() }.filter(|it| it.generation == generation) {
+            return Ok(&pool.threads);
+        }
+        let fresh = Box::into_raw(Box::new(Pool { threads: start_threads()?, generation }));
+        if POOL.compare_exchange(known, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
+            // SAFETY: another thread was first, so this pool was never published.
+            drop(unsafe { Box::from_raw(fresh) });
+        }
+    }
+}
+
+fn start_threads() -> Result<ThreadPool> {
+    ThreadPoolBuilder::new()
+        .num_threads(threads()?)
+        .thread_name(|number| format!("gridstride-{number}"))
+        .start_handler(|_| {
+            IS_WORKER.set(true);
+            fault::enlist_thread();
+        })
+        .build()
+        .map_err(|error| Error::Unavailable(format!("cannot start the CPU's threads: {error}")))
+}

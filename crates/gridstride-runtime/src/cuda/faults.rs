@@ -1,0 +1,57 @@
+//! How a fault gets from a GPU thread to the host.
+//!
+//! Every check of every kernel has a number. The first thread to fail one writes that number to its
+//! stream's cell, and the next wait reads it.
+
+use std::sync::Mutex;
+
+use gridstride_lang::fault::Fault;
+
+use super::driver::{call, query};
+use super::stream::lock;
+use super::{Gpu, Stream};
+use crate::{Error, Result};
+
+/// The kernel and the fault for each number from 1 on.
+static CHECKS: Mutex<Vec<(&'static str, Fault)>> = Mutex::new(Vec::new());
+
+/// Numbers a kernel's checks. Returns what the kernel adds to its own numbers, which start at 1.
+pub fn register(kernel: &'static str, checks: Vec<Fault>) -> u64 {
+    let mut all = lock(&CHECKS);
+    let tag = all.len() as u64;
+    all.extend(checks.into_iter().map(|fault| (kernel, fault)));
+    tag
+}
+
+/// One word of device memory: zero, or the number of a failed check.
+pub struct FaultCell {
+    gpu: &'static Gpu,
+    pub address: u64,
+}
+
+impl FaultCell {
+    /// A cell that is not initialised.
+    pub fn new(gpu: &'static Gpu) -> Result<Self> {
+        let _entered = gpu.enter()?;
+        // SAFETY: the context is current.
+        Ok(Self { gpu, address: unsafe { query!(cuMemAlloc_v2(size_of::<u64>()))? } })
+    }
+
+    /// Clears the cell, in which `stream` found `record`, and returns the error for that.
+    pub fn take(&self, stream: &Stream, record: u64) -> Error {
+        // SAFETY: the cell is one word, and the wait keeps it alive until that is written.
+        let cleared = unsafe {
+            stream.zero(self.address, size_of::<u64>()).and(call!(cuStreamSynchronize(stream.handle)))
+        };
+        let (kernel, fault) = lock(&CHECKS)[record as usize - 1].clone();
+        cleared.err().unwrap_or(Error::Fault { kernel, fault })
+    }
+}
+
+impl Drop for FaultCell {
+    fn drop(&mut self) {
+        let Ok(_entered) = self.gpu.enter() else { return };
+        // SAFETY: the memory is ours, and the stream that wrote it has finished.
+        _ = unsafe { call!(cuMemFree_v2(self.address)) };
+    }
+}

@@ -1,0 +1,18 @@
+//! The `cuda` back end: CUDA C, compiled by NVRTC, cached on disk and run through the driver.
+//!
+//! Both libraries are loaded at run time, so nothing of CUDA is needed to build.
+
+mod cache;
+mod code;
+mod driver;
+mod emit;
+mod faults;
+mod gpu;
+mod nvrtc;
+mod stream;
+mod transfer;
+
+pub use code::Code;
+pub use driver::{check_not_forked, is_gpu_visible};
+pub use gpu::Gpu;
+pub use stream::Stream;

@@ -1,0 +1,33 @@
+//! The `sim` back end: an interpreter of the IR that behaves like a small GPU.
+//!
+//! It runs the GPU's programs and launch shapes. Threads take turns in an order drawn from a seed,
+//! and every access to memory is checked against its buffer, unchecked ones too.
+
+mod code;
+mod eval;
+mod machine;
+
+pub(crate) use code::Code;
+pub(crate) use machine::run;
+
+/// How the simulated GPU behaves.
+#[derive(Clone, Debug, Default)]
+pub struct SimOptions {
+    pub(crate) seed: u64,
+    pub(crate) compile_for: Vec<u32>,
+}
+
+impl SimOptions {
+    /// Draws the order in which threads take turns from `seed`.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Also compiles each kernel with NVRTC for these architectures, such as 90 for `sm_90`, and
+    /// fails the launch if that fails. It needs no GPU.
+    #[must_use]
+    pub fn compile_for(self, architectures: impl IntoIterator<Item = u32>) -> Self {
+        Self { compile_for: architectures.into_iter().collect(), ..self }
+    }
+}
