@@ -1,13 +1,14 @@
 //! Typed device memory.
 
 use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
 use gridstride_lang::Scalar;
 use gridstride_lang::param::{Region, Storage};
 
 use crate::cpu::HostMemory;
-use crate::{DeviceId, Error, Result, Stream};
+use crate::{Device, DeviceId, Error, Result, Stream};
 
 /// An array of scalars in a device's memory.
 ///
@@ -40,19 +41,15 @@ impl<T: Scalar> Buffer<T> {
         Ok(buffer)
     }
 
-    /// `len` zeros, as `fill` changes them on the host. On `cpu` this makes no second copy.
-    pub fn build(stream: &Stream, len: usize, fill: impl FnOnce(&mut [T])) -> Result<Self> {
-        if stream.as_cuda().is_some() {
-            let staged = Self::build(&crate::Device::cpu(), len, fill)?;
-            return Self::from_slice(stream, staged.as_host().expect("built on the host"));
-        }
-        let mut buffer = Self::allocate(stream, len)?;
-        fill(buffer.as_host_mut().expect("not on a GPU"));
-        Ok(buffer)
+    /// `len` zeros in host memory, to be filled and [`finish`](Staged::finish)ed. On `cpu` that
+    /// memory becomes the buffer, with no copy.
+    pub fn stage(stream: &Stream, len: usize) -> Result<Staged<T>> {
+        let host = if stream.as_cuda().is_some() { &Device::cpu() } else { stream };
+        Ok(Staged { host: Self::allocate(host, len)?, target: stream.clone() })
     }
 
     /// Zeros on the host. On a GPU, the caller must write every element before any is read.
-    pub(crate) fn allocate(stream: &Stream, len: usize) -> Result<Self> {
+    fn allocate(stream: &Stream, len: usize) -> Result<Self> {
         let bytes = len as u128 * size_of::<T>() as u128;
         let too_large = || Error::OutOfMemory { device: stream.device(), bytes };
         let bytes = usize::try_from(bytes).map_err(|_| too_large())?;
@@ -154,6 +151,33 @@ impl<T: Scalar> fmt::Debug for Buffer<T> {
 unsafe impl<T: Scalar> Storage<T> for Buffer<T> {
     fn region(&self) -> Region<'_> {
         Region { address: self.address, len: self.len, owner: &self.stream }
+    }
+}
+
+/// The elements of a future [`Buffer`], as a slice on the host.
+pub struct Staged<T> {
+    host: Buffer<T>,
+    target: Stream,
+}
+
+impl<T: Scalar> Staged<T> {
+    /// Moves the elements to their device.
+    pub fn finish(self) -> Result<Buffer<T>> {
+        if self.host.stream.is(&self.target) { Ok(self.host) } else { Buffer::from_slice(&self.target, &self) }
+    }
+}
+
+impl<T: Scalar> Deref for Staged<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.host.as_host().expect("staged on the host")
+    }
+}
+
+impl<T: Scalar> DerefMut for Staged<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.host.as_host_mut().expect("staged on the host")
     }
 }
 

@@ -16,7 +16,7 @@ pub mod level;
 mod sim;
 mod stream;
 
-pub use buffer::{Buffer, Reduced};
+pub use buffer::{Buffer, Reduced, Staged};
 pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};
 pub use launch::{InPlace, Limits, Operand, Shape, Stores, Work};

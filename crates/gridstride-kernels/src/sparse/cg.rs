@@ -1,0 +1,260 @@
+//! Conjugate gradients in `f64`, with a diagonal preconditioner or none.
+//!
+//! Many iterations are one launch. Each makes three passes over the vectors, with the dot products
+//! fused in. The residual is kept times a power of two that brings it near 1, so that its squares
+//! neither overflow nor underflow, whatever the units of the system.
+
+use gridstride_lang::SharedSlice;
+use gridstride_lang::param::Param;
+use gridstride_macros::{device, kernel};
+use gridstride_runtime::level::{Columns, DeviceTeam, Indices};
+use gridstride_runtime::{Buffer, Max, Result, Stream, Sum, Work};
+
+use super::Matrix;
+use super::matrix::{Stored, with_buffers};
+use super::product::{Rows, multiply};
+use crate::Kernel;
+
+/// The most scalars that a kernel leaves for the host.
+const REPORT_LEN: usize = 7;
+
+/// A system's matrix and preconditioner, and the vectors that the iteration works in.
+pub struct Workspace {
+    a: Matrix<f64>,
+    /// The preconditioner's diagonal, which multiplies the residual.
+    weights: Option<Buffer<f64>>,
+    /// The residual, the search direction, the matrix times that, and the report.
+    vectors: [Buffer<f64>; 4],
+}
+
+/// A workspace, as a kernel sees it.
+#[device]
+struct Space<'a, A: Rows<f64>, W: Weights> {
+    a: A,
+    weights: W,
+    r: SharedSlice<'a, f64>,
+    p: SharedSlice<'a, f64>,
+    q: SharedSlice<'a, f64>,
+    report: SharedSlice<'a, f64>,
+}
+
+/// A diagonal preconditioner.
+trait Weights: Columns<Row = f64> + Param {}
+
+impl Weights for &[f64] {}
+impl Weights for Ones {}
+
+/// The preconditioner that does nothing, and costs nothing.
+#[device]
+#[derive(Clone, Copy)]
+struct Ones;
+
+#[device]
+impl Columns for Ones {
+    type Row = f64;
+
+    fn covers(self, _: usize) -> bool {
+        true
+    }
+
+    unsafe fn load(self, _: usize) -> f64 {
+        1.0
+    }
+}
+
+/// A launch that works for every layout and preconditioner.
+trait Launch {
+    fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()>;
+}
+
+impl Workspace {
+    /// Allocates three vectors.
+    pub fn new(stream: &Stream, a: Matrix<f64>, weights: Option<Buffer<f64>>) -> Result<Self> {
+        assert_eq!(a.shape().0, a.shape().1, "the routine checks that the matrix is square");
+        let vector = || Buffer::zeros(stream, a.shape().0);
+        let vectors = [vector()?, vector()?, vector()?, Buffer::zeros(stream, REPORT_LEN)?];
+        Ok(Self { a, weights, vectors })
+    }
+
+    /// Runs the instance of a kernel that fits this workspace, and waits for its report.
+    fn run(&mut self, stream: &Stream, launch: impl Launch) -> Result<[f64; REPORT_LEN]> {
+        fn on<S: Stored<f64>>(
+            (stream, work, launch): (&Stream, Work, impl Launch),
+            stored: &S,
+            weights: Option<&Buffer<f64>>,
+            [r, p, q, report]: &mut [Buffer<f64>; 4],
+        ) -> Result<()> {
+            let a = stored.view();
+            match weights {
+                Some(weights) => launch.on::<S::View<'_>, &[f64]>(stream, work, SpaceArg { a, weights, r, p, q, report }),
+                None => launch.on::<S::View<'_>, Ones>(stream, work, SpaceArg { a, weights: Ones, r, p, q, report }),
+            }
+        }
+        let call = (stream, self.a.work(), launch);
+        with_buffers!(self.a, stored => on(call, stored, self.weights.as_ref(), &mut self.vectors))?;
+        let mut report = [0.0; REPORT_LEN];
+        self.vectors[3].copy_to_slice(&mut report)?;
+        Ok(report)
+    }
+}
+
+/// The scalars that one iteration hands to the next.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct State {
+    /// The power of two that the residual `r` is multiplied by.
+    pub scale: f64,
+    /// `r · r`.
+    pub rr: f64,
+    /// `r · z`, where `z` is the preconditioned residual.
+    pub rz: f64,
+    /// The least `rr` so far. The iterate that had it is the current one, or has been saved.
+    pub least_rr: f64,
+}
+
+/// Computes the residual `b - a * x`, and starts a search along it. It waits.
+#[allow(missing_docs)]
+pub struct Restart<'a> {
+    pub space: &'a mut Workspace,
+    pub b: &'a Buffer<f64>,
+    pub x: &'a Buffer<f64>,
+}
+
+/// A power of two that brings `value` near 1.
+#[device]
+fn normaliser(value: f64) -> f64 {
+    let exponent = (value.to_bits() >> 52) & 0x7ff;
+    f64::from_bits((2046 - exponent.max(1).min(2045)) << 52)
+}
+
+#[kernel]
+fn cg_restart<A: Rows<f64>, W: Weights>(mut team: DeviceTeam, space: Space<A, W>, b: &[f64], x: &[f64]) {
+    let (r, p) = (space.r, space.p);
+    let gap = move |row: usize, ax: f64| (b[row] - ax, (b[row] - ax).abs());
+    // SAFETY: a launch's outputs do not overlap its inputs.
+    let scale = normaliser(unsafe { multiply(&mut team, space.a, x, r, Max, gap) });
+    let (rr, rz) = team.update_reduce(r.len(), (r, p), space.weights, (Sum, Sum), move |(gap, _), weight| {
+        let r = gap * scale;
+        let z = weight * r;
+        ((r, z), (r * r, r * z))
+    });
+    let scalars = [scale, rr, rz];
+    team.update(scalars.len(), space.report, Indices, move |_, k| scalars[k]);
+}
+
+impl Launch for (&Buffer<f64>, &Buffer<f64>) {
+    fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()> {
+        cg_restart::launch(stream, work, (space, self.0, self.1))
+    }
+}
+
+impl Kernel for Restart<'_> {
+    type Output = State;
+
+    fn portable(self, stream: &Stream) -> Result<State> {
+        let [scale, rr, rz, ..] = self.space.run(stream, (self.b, self.x))?;
+        Ok(State { scale, rr, rz, least_rr: rr })
+    }
+}
+
+/// When a run of iterations ends.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Until {
+    /// After this many iterations.
+    pub iterations: usize,
+    /// When `rr` is this or less.
+    pub low_rr: f64,
+    /// When `rr` is more than this.
+    pub high_rr: f64,
+}
+
+/// Iterates from `state`, which the last kernel on the workspace returned. It waits.
+#[allow(missing_docs)]
+pub struct Iterate<'a> {
+    pub space: &'a mut Workspace,
+    pub state: State,
+    pub until: Until,
+    pub x: &'a mut Buffer<f64>,
+    /// Gets the iterate with the least residual so far, just before the residual rises again.
+    pub best: &'a mut Buffer<f64>,
+}
+
+/// What a run of iterations came to.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    /// The state after it.
+    pub state: State,
+    /// How many it made.
+    pub iterations: usize,
+    /// The least and the greatest curvature `p · a p` that it met.
+    pub curvature: (f64, f64),
+    /// Whether it ended on a step that is zero or not finite. `x` is from before that step.
+    pub broke_down: bool,
+}
+
+#[kernel]
+fn cg_iterate<A: Rows<f64>, W: Weights>(
+    mut team: DeviceTeam,
+    space: Space<A, W>,
+    mut state: State,
+    until: Until,
+    x: SharedSlice<f64>,
+    best: SharedSlice<f64>,
+) {
+    let (weights, r, p, q) = (space.weights, space.r, space.p, space.q);
+    let (rows, mut iterations, mut broke_down) = (p.len(), 0, false);
+    let (mut least_pq, mut greatest_pq) = (f64::INFINITY, f64::NEG_INFINITY);
+
+    while iterations < until.iterations && state.rr > until.low_rr && state.rr <= until.high_rr {
+        // SAFETY: `p` has an element for each row, does not overlap `q`, and is not written here.
+        let pq = unsafe {
+            multiply(&mut team, space.a, p.as_slice(), q, Sum, move |row, ap| (ap, ap * p.get(row)))
+        };
+        (least_pq, greatest_pq) = (least_pq.min(pq), greatest_pq.max(pq));
+        let alpha = state.rz / pq;
+
+        let (rr, rz) = team.update_reduce(rows, r, (q, weights), (Sum, Sum), move |r, (q, weight)| {
+            let r = q.mul_add(-alpha, r);
+            (r, (r * r, r * (weight * r)))
+        });
+        if alpha == 0.0 || !rr.is_finite() {
+            broke_down = true;
+            break;
+        }
+        if state.rr <= state.least_rr && rr > state.rr {
+            team.update(rows, best, x, |_, x| x);
+        }
+
+        let (step, beta) = (alpha / state.scale, rz / state.rz);
+        team.update(rows, (x, p), (r, weights), move |(x, p), (r, weight)| {
+            (step.mul_add(p, x), beta.mul_add(p, weight * r))
+        });
+        state = State { scale: state.scale, rr, rz, least_rr: state.least_rr.min(rr) };
+        iterations += 1;
+    }
+
+    let scalars = [state.rr, state.rz, state.least_rr, iterations as f64, least_pq, greatest_pq, broke_down as f64];
+    team.update(scalars.len(), space.report, Indices, move |_, k| scalars[k]);
+}
+
+impl Launch for (State, Until, &mut Buffer<f64>, &mut Buffer<f64>) {
+    fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()> {
+        cg_iterate::launch(stream, work, (space, self.0, self.1, self.2, self.3))
+    }
+}
+
+impl Kernel for Iterate<'_> {
+    type Output = Run;
+
+    fn portable(self, stream: &Stream) -> Result<Run> {
+        let Self { space, state, until, x, best } = self;
+        let [rr, rz, least_rr, iterations, least_pq, greatest_pq, broke_down] = space.run(stream, (state, until, x, best))?;
+        Ok(Run {
+            state: State { rr, rz, least_rr, ..state },
+            iterations: iterations as usize,
+            curvature: (least_pq, greatest_pq),
+            broke_down: broke_down != 0.0,
+        })
+    }
+}

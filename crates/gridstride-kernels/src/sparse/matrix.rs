@@ -1,0 +1,124 @@
+//! A sparse matrix on a device, in the layout that suits its rows.
+
+use gridstride_lang::param::Param;
+use gridstride_lang::{Float, ScalarType};
+use gridstride_runtime::level::WARP_SIZE;
+use gridstride_runtime::{DeviceId, Error, Result, Stream, Work};
+
+use super::csr::CsrBuffers;
+use super::product::Rows;
+use super::sliced::SlicedBuffers;
+use super::slicing::Plan;
+use super::{HostCsr, SparseIndex};
+
+/// Slices may take this much more memory than compressed rows, for their regular accesses.
+const PADDING_WORTH_PAYING: f64 = 1.25;
+/// On a GPU, one thread gets through a row of this length as soon as several would.
+const SHORT_ROW: usize = 16;
+/// The entries that each lane of a compressed row should have, to keep the memory bus busy.
+const ENTRIES_PER_LANE: usize = 4;
+
+/// How a matrix is stored on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Compressed rows.
+    Csr {
+        /// How many lanes of a GPU share a row: a power of two up to 32.
+        lanes: usize,
+    },
+    /// Slices of 32 rows, stored across the rows. It needs fewer than 2³² columns.
+    Sliced,
+}
+
+/// The buffers of one layout.
+pub(super) trait Stored<T: Float> {
+    /// What a kernel sees of them.
+    type View<'a>: Rows<T>
+    where
+        Self: 'a;
+
+    fn view(&self) -> <Self::View<'_> as Param>::Arg;
+}
+
+pub(super) enum Buffers<T> {
+    Narrow(CsrBuffers<T, u32>),
+    Wide(CsrBuffers<T, u64>),
+    Sliced(SlicedBuffers<T>),
+}
+
+/// Evaluates `$body` with `$stored` as the [`Stored`] buffers of `$matrix`.
+macro_rules! with_buffers {
+    ($matrix:expr, $stored:ident => $body:expr) => {
+        match &$matrix.buffers {
+            $crate::sparse::matrix::Buffers::Narrow($stored) => $body,
+            $crate::sparse::matrix::Buffers::Wide($stored) => $body,
+            $crate::sparse::matrix::Buffers::Sliced($stored) => $body,
+        }
+    };
+}
+pub(super) use with_buffers;
+
+/// A sparse matrix in a device's memory.
+pub struct Matrix<T> {
+    pub(super) buffers: Buffers<T>,
+    layout: Layout,
+    shape: (usize, usize),
+    entries: usize,
+}
+
+impl<T: Float> Matrix<T> {
+    /// Copies `source` to the device, in the layout whose product should be fastest there.
+    pub fn new<I: SparseIndex>(stream: &Stream, source: &HostCsr<T, I>) -> Result<Self> {
+        let (rows, entries) = (source.rows(), source.values().len());
+        let team_lanes = stream.limits().team_lanes();
+        if let Some(plan) = Plan::new(source)? {
+            let compressed = entries * size_of::<T>() + (entries + rows) * size_of::<I>();
+            let is_compact = plan.bytes::<T>() as f64 <= PADDING_WORTH_PAYING * compressed as f64;
+            // No thread should be busy with one row for longer than the others are with their share.
+            let is_balanced = plan.widest() <= SHORT_ROW.max(2 * entries / team_lanes);
+            if is_compact && (is_balanced || stream.device() == DeviceId::Cpu) {
+                return Self::sliced(stream, source, &plan);
+            }
+        }
+        // A small matrix leaves lanes idle, which may as well shorten the rows.
+        let mean = entries / rows.max(1);
+        let lanes = (mean / ENTRIES_PER_LANE).max(mean.min(team_lanes / rows.max(1)));
+        Self::with_layout(stream, source, Layout::Csr { lanes: 1 << lanes.clamp(1, WARP_SIZE).ilog2() })
+    }
+
+    /// Copies `source` to the device in the given layout.
+    pub fn with_layout<I: SparseIndex>(stream: &Stream, source: &HostCsr<T, I>, layout: Layout) -> Result<Self> {
+        let impossible = || Error::InvalidArgument(format!("csr: this matrix cannot be laid out as {layout:?}"));
+        let buffers = match layout {
+            Layout::Sliced => return Self::sliced(stream, source, &Plan::new(source)?.ok_or_else(impossible)?),
+            Layout::Csr { lanes } if !lanes.is_power_of_two() || lanes > WARP_SIZE => return Err(impossible()),
+            Layout::Csr { lanes } if I::TYPE == ScalarType::U32 => Buffers::Narrow(CsrBuffers::new(stream, source, lanes)?),
+            Layout::Csr { lanes } => Buffers::Wide(CsrBuffers::new(stream, source, lanes)?),
+        };
+        Ok(Self::of(source, buffers, layout))
+    }
+
+    fn sliced<I: SparseIndex>(stream: &Stream, source: &HostCsr<T, I>, plan: &Plan) -> Result<Self> {
+        Ok(Self::of(source, Buffers::Sliced(plan.build(stream, source)?), Layout::Sliced))
+    }
+
+    fn of<I: SparseIndex>(source: &HostCsr<T, I>, buffers: Buffers<T>, layout: Layout) -> Self {
+        Self { buffers, layout, shape: (source.rows(), source.cols()), entries: source.values().len() }
+    }
+
+    /// The numbers of rows and of columns.
+    pub fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    /// How it is stored.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// The size of a product.
+    pub fn work(&self) -> Work {
+        let lanes = if let Layout::Csr { lanes } = self.layout { lanes } else { 1 };
+        Work { lanes: self.shape.0 * lanes, steps: self.shape.0 + self.entries }
+    }
+}
