@@ -98,9 +98,14 @@ impl Device {
 
     /// Opens the device that `GRIDSTRIDE_DEVICE` names, else the CPU.
     pub fn from_env() -> Result<Self> {
+        Self::from_env_or(Self::cpu)
+    }
+
+    /// Opens the device that `GRIDSTRIDE_DEVICE` names, else `default()`.
+    pub fn from_env_or(default: impl FnOnce() -> Self) -> Result<Self> {
         match env::var_os("GRIDSTRIDE_DEVICE").filter(|name| !name.is_empty()) {
             Some(name) => Self::open(&name.to_string_lossy()),
-            None => Ok(Self::cpu()),
+            None => Ok(default()),
         }
     }
 

@@ -108,7 +108,7 @@ pub struct State {
     pub rr: f64,
     /// `r · z`, where `z` is the preconditioned residual.
     pub rz: f64,
-    /// The least `rr` so far. The iterate that had it is the current one, or has been saved.
+    /// The least `rr` so far.
     pub least_rr: f64,
 }
 
@@ -130,7 +130,11 @@ fn normaliser(value: f64) -> f64 {
 #[kernel]
 fn cg_restart<A: Rows<f64>, W: Weights>(mut team: DeviceTeam, space: Space<A, W>, b: &[f64], x: &[f64]) {
     let (r, p) = (space.r, space.p);
-    let gap = move |row: usize, ax: f64| (b[row] - ax, (b[row] - ax).abs());
+    // `0 * x` makes the residual NaN for an `x` that is not finite, even in an empty column.
+    let gap = move |row: usize, ax: f64| {
+        let gap = x[row].mul_add(0.0, b[row] - ax);
+        (gap, gap.abs())
+    };
     // SAFETY: a launch's outputs do not overlap its inputs.
     let scale = normaliser(unsafe { multiply(&mut team, space.a, x, r, Max, gap) });
     let (rr, rz) = team.update_reduce(r.len(), (r, p), space.weights, (Sum, Sum), move |(gap, _), weight| {
@@ -176,8 +180,9 @@ pub struct Iterate<'a> {
     pub state: State,
     pub until: Until,
     pub x: &'a mut Buffer<f64>,
-    /// Gets the iterate with the least residual so far, just before the residual rises again.
     pub best: &'a mut Buffer<f64>,
+    /// Whether to copy the iterate with the least residual to `best` before the residual rises.
+    pub keeps_best: bool,
 }
 
 /// What a run of iterations came to.
@@ -201,6 +206,7 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
     until: Until,
     x: SharedSlice<f64>,
     best: SharedSlice<f64>,
+    keeps_best: bool,
 ) {
     let (weights, r, p, q) = (space.weights, space.r, space.p, space.q);
     let (rows, mut iterations, mut broke_down) = (p.len(), 0, false);
@@ -222,7 +228,7 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
             broke_down = true;
             break;
         }
-        if state.rr <= state.least_rr && rr > state.rr {
+        if keeps_best && state.rr <= state.least_rr && rr > state.rr {
             team.update(rows, best, x, |_, x| x);
         }
 
@@ -238,9 +244,9 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
     team.update(scalars.len(), space.report, Indices, move |_, k| scalars[k]);
 }
 
-impl Launch for (State, Until, &mut Buffer<f64>, &mut Buffer<f64>) {
+impl Launch for (State, Until, &mut Buffer<f64>, &mut Buffer<f64>, bool) {
     fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()> {
-        cg_iterate::launch(stream, work, (space, self.0, self.1, self.2, self.3))
+        cg_iterate::launch(stream, work, (space, self.0, self.1, self.2, self.3, self.4))
     }
 }
 
@@ -248,8 +254,8 @@ impl Kernel for Iterate<'_> {
     type Output = Run;
 
     fn portable(self, stream: &Stream) -> Result<Run> {
-        let Self { space, state, until, x, best } = self;
-        let [rr, rz, least_rr, iterations, least_pq, greatest_pq, broke_down] = space.run(stream, (state, until, x, best))?;
+        let Self { space, state, until, x, best, keeps_best } = self;
+        let [rr, rz, least_rr, iterations, least_pq, greatest_pq, broke_down] = space.run(stream, (state, until, x, best, keeps_best))?;
         Ok(Run {
             state: State { rr, rz, least_rr, ..state },
             iterations: iterations as usize,

@@ -110,6 +110,10 @@ impl Expr {
         let ty = operands[usize::from(op == Op::Select)].ty();
         match (op, ty) {
             (Op::Select, _) => {}
+            // So that `if !CONSTANT` picks its branch while lowering, as `if CONSTANT` does.
+            (Op::Not, Type::BOOL) if let Some(bits) = operands[0].as_const() => {
+                return Self::constant(bits == 0);
+            }
             (Op::Shl | Op::Shr, _) => operands[1] = operands[1].clone().cast(ScalarType::U32),
             (_, Type::Scalar(half)) if half.is_half() => {
                 let wide = operands.into_iter().map(|operand| operand.cast(ScalarType::F32));

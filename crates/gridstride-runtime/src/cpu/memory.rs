@@ -34,12 +34,18 @@ pub fn check_memory(bytes: u128) -> Result<()> {
     }
 }
 
-/// `vec![value; len]`, with an error where that would abort.
-pub fn filled_vec<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+/// `Vec::with_capacity(len)`, with an error where that would abort.
+pub fn reserved_vec<T>(len: usize) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;
     check_memory(bytes)?;
     let mut values = Vec::new();
     values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { device: DeviceId::Cpu, bytes })?;
+    Ok(values)
+}
+
+/// `vec![value; len]`, with an error where that would abort.
+pub fn filled_vec<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut values = reserved_vec(len)?;
     values.resize(len, value);
     Ok(values)
 }

@@ -1,0 +1,33 @@
+//! The `MATRIX` argument.
+
+use std::path::Path;
+
+use gridstride::io::read_matrix;
+use gridstride::sparse::{CsrMatrix, models};
+
+use crate::Result;
+
+pub const MATRIX_HELP: &str =
+    "A Matrix Market file, gzipped or not, or a model: poisson2d:N, poisson3d:N or diffusion3d:N";
+
+/// Builds the model that `name` names, or reads the file.
+pub fn load_matrix(name: &Path) -> Result<CsrMatrix> {
+    if name.exists() {
+        return Ok(read_matrix(name)?);
+    }
+    let text = name.to_string_lossy();
+    let (model, side) = text.split_once(':').unwrap_or((&text, ""));
+    let build = match model {
+        "poisson2d" => models::poisson2d,
+        "poisson3d" => models::poisson3d,
+        "diffusion3d" => models::diffusion3d,
+        _ if side.parse::<usize>().is_ok() => {
+            return Err(format!("{text}: no such file or model; the models are poisson2d, poisson3d and diffusion3d").into());
+        }
+        _ => return Ok(read_matrix(name)?),
+    };
+    match side.parse() {
+        Ok(side @ 1..) => Ok(build(side).map_err(|error| format!("{text}: {error}"))?),
+        _ => Err(format!("{text}: a model needs the number of points along its side, as in {model}:64").into()),
+    }
+}

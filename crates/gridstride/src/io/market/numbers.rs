@@ -1,0 +1,33 @@
+//! Numbers as Matrix Market files spell them.
+
+use super::lines::quoted;
+
+/// A size or an index. `what` names it in the message.
+pub fn whole_number(word: &[u8], what: &str) -> Result<usize, String> {
+    let text = str::from_utf8(word).unwrap_or_default();
+    // Tools that keep a table of floats, such as `numpy.savetxt`, write `3.000000e+00`.
+    let from_float = || {
+        let value: f64 = text.parse().ok()?;
+        (value.fract() == 0.0 && (0.0..2_f64.powi(53)).contains(&value)).then_some(value as usize)
+    };
+    let number = text.parse().ok().or_else(|| text.contains(['e', 'E']).then(from_float)?);
+    let number = number.or_else(|| text.strip_suffix(".0")?.parse().ok());
+    number.ok_or_else(|| format!("{what} is a whole number from 0 to 2^64 - 1, not {}", quoted(word)))
+}
+
+/// A value, with its exponent in C's or Fortran's style.
+pub fn value(word: &[u8]) -> Result<f64, String> {
+    let text = str::from_utf8(word).unwrap_or_default();
+    let number: Option<f64> = text.parse().or_else(|_| text.replacen(['D', 'd'], "e", 1).parse()).ok();
+    match number {
+        Some(number) if number.is_infinite() && word.iter().any(u8::is_ascii_digit) => {
+            Err(format!("{} is beyond the range of f64", quoted(word)))
+        }
+        Some(number) => Ok(number),
+        None if word.contains(&b',') => Err(format!(
+            "{} has a comma: write numbers with a decimal point and no separators",
+            quoted(word)
+        )),
+        None => Err(format!("{} is not a number", quoted(word))),
+    }
+}

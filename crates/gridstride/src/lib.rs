@@ -1,0 +1,50 @@
+//! Write a kernel once in stable Rust, test it without a GPU, and run it on NVIDIA GPUs and CPUs.
+//!
+//! ```
+//! use gridstride::{Buffer, Device, Float, Sum, kernel};
+//!
+//! #[kernel]
+//! fn axpy<T: Float>(a: T, x: T, y: T) -> T {
+//!     a.mul_add(x, y)
+//! }
+//!
+//! let device = Device::from_env()?;
+//! let x = Buffer::from_slice(&device, &[1.0_f32, 2.0, 3.0])?;
+//! let mut y = Buffer::<f32>::zeros(&device, 3)?;
+//!
+//! axpy::map(&device, (2.0, &x, 0.5), &mut y)?;
+//! assert_eq!(y.to_vec()?, [2.5, 4.5, 6.5]);
+//! assert_eq!(axpy::reduce(&device, Sum, (1.0, &x, &y))?.read()?, 19.5);
+//! # Ok::<(), gridstride::Error>(())
+//! ```
+//!
+//! [`macro@kernel`] describes the kernel language. [`solve`] solves [`sparse`] linear systems,
+//! which [`io`] reads from files.
+
+pub mod io;
+pub mod solve;
+pub mod sparse;
+pub mod vector;
+
+pub use gridstride_lang::fault::{Fault, FaultKind, Site};
+pub use gridstride_lang::param::{Param, Storage};
+pub use gridstride_lang::{Float, Int, Num, Scalar, ScalarType, bf16, f16};
+pub use gridstride_macros::device;
+#[doc = include_str!("../../../docs/kernels.md")]
+pub use gridstride_macros::kernel;
+#[doc(hidden)]
+pub use gridstride_runtime::__private;
+pub use gridstride_runtime::{
+    Buffer, Device, DeviceId, DeviceInfo, Error, InPlace, Max, Min, Operand, Reduced, Reducer,
+    Result, SimOptions, Staged, Stores, Stream, Sum,
+};
+
+/// Fails unless a vector has the length that `operation` needs.
+fn check_len(operation: &str, name: &str, found: usize, needed: usize, what: &str) -> Result<()> {
+    if found == needed {
+        return Ok(());
+    }
+    Err(Error::InvalidArgument(format!(
+        "{operation}: {name} has {found} elements, but the matrix has {needed} {what}"
+    )))
+}
