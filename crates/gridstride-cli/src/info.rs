@@ -21,8 +21,13 @@ pub fn run(args: &Args) -> Result<Report> {
     let (symmetric, symmetry) = match matrix.asymmetry()? {
         _ if rows != cols => (false, "no: it is not square".to_owned()),
         None => (true, "yes".to_owned()),
-        Some(worst) if worst.is_rounding() => (false, format!("only up to rounding ({:.1e})", worst.size)),
-        Some(worst) => (false, format!("no: least so in row {} and column {}", worst.row + 1, worst.column + 1)),
+        Some(worst) if worst.is_rounding() => {
+            (false, format!("only up to rounding ({:.1e})", worst.size))
+        }
+        Some(worst) => (
+            false,
+            format!("no: least so in row {} and column {}", worst.row + 1, worst.column + 1),
+        ),
     };
     let longest = (0..rows).map(|row| matrix.row(row).len()).max().unwrap_or(0);
 

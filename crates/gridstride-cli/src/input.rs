@@ -22,12 +22,18 @@ pub fn load_matrix(name: &Path) -> Result<CsrMatrix> {
         "poisson3d" => models::poisson3d,
         "diffusion3d" => models::diffusion3d,
         _ if side.parse::<usize>().is_ok() => {
-            return Err(format!("{text}: no such file or model; the models are poisson2d, poisson3d and diffusion3d").into());
+            return Err(format!(
+                "{text}: no such file or model; the models are poisson2d, poisson3d and diffusion3d"
+            )
+            .into());
         }
         _ => return Ok(read_matrix(name)?),
     };
     match side.parse() {
         Ok(side @ 1..) => Ok(build(side).map_err(|error| format!("{text}: {error}"))?),
-        _ => Err(format!("{text}: a model needs the number of points along its side, as in {model}:64").into()),
+        _ => Err(format!(
+            "{text}: a model needs the number of points along its side, as in {model}:64"
+        )
+        .into()),
     }
 }

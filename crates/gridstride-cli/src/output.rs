@@ -10,8 +10,14 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new<'a>(json: serde_json::Value, summary: impl IntoIterator<Item = (&'a str, String)>) -> Self {
-        Self { json, summary: summary.into_iter().map(|(label, text)| (label.to_owned(), text)).collect() }
+    pub fn new<'a>(
+        json: serde_json::Value,
+        summary: impl IntoIterator<Item = (&'a str, String)>,
+    ) -> Self {
+        Self {
+            json,
+            summary: summary.into_iter().map(|(label, text)| (label.to_owned(), text)).collect(),
+        }
     }
 
     pub fn print(&self, as_json: bool) -> io::Result<()> {
@@ -19,10 +25,15 @@ impl Report {
         let width = self.summary.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
         let printed = match as_json {
             true => writeln!(out, "{:#}", self.json),
-            false => self.summary.iter().try_for_each(|(label, text)| writeln!(out, "{label:width$}  {text}")),
+            false => self
+                .summary
+                .iter()
+                .try_for_each(|(label, text)| writeln!(out, "{label:width$}  {text}")),
         };
         // A reader that has seen enough, such as `head`, is no failure.
-        printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        printed.or_else(
+            |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+        )
     }
 }
 

@@ -10,7 +10,8 @@ pub struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {elapsed:>3}  {msg}").expect("a valid template");
+        let style =
+            ProgressStyle::with_template("{bar:30} {elapsed:>3}  {msg}").expect("a valid template");
         Self(ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear))
     }
 

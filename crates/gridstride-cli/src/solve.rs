@@ -120,7 +120,8 @@ pub fn run(args: &Args) -> Result<(Report, bool)> {
     };
     let mut solver = Cg::new(&device, &matrix, preconditioner)?;
     let b = rhs.upload(&device, &matrix)?;
-    let mut x = x0.map_or_else(|| Buffer::zeros(&device, rows), |x0| Buffer::from_slice(&device, &x0))?;
+    let mut x =
+        x0.map_or_else(|| Buffer::zeros(&device, rows), |x0| Buffer::from_slice(&device, &x0))?;
     device.wait()?;
     let ready = Instant::now();
 
@@ -174,15 +175,27 @@ impl Rhs {
 fn read_fitting(path: &Path, rows: usize) -> Result<Vec<f64>> {
     let vector = read_vector(path)?;
     if vector.len() != rows {
-        let (found, rows) = (count(vector.len(), "element", "elements"), count(rows, "row", "rows"));
-        return Err(format!("{}: the vector has {found}, but the matrix has {rows}", path.display()).into());
+        let (found, rows) =
+            (count(vector.len(), "element", "elements"), count(rows, "row", "rows"));
+        return Err(format!(
+            "{}: the vector has {found}, but the matrix has {rows}",
+            path.display()
+        )
+        .into());
     }
     Ok(vector)
 }
 
-fn report(args: &Args, device: &Device, matrix: &CsrMatrix, info: &Info, seconds: &Seconds) -> Report {
+fn report(
+    args: &Args,
+    device: &Device,
+    matrix: &CsrMatrix,
+    info: &Info,
+    seconds: &Seconds,
+) -> Report {
     let (rows, nnz) = (matrix.shape().0, matrix.nnz());
-    let (method, precision, precond) = (spelling(args.method), spelling(args.precision), spelling(args.precond));
+    let (method, precision, precond) =
+        (spelling(args.method), spelling(args.precision), spelling(args.precond));
     let json = json!({
         "converged": info.converged(),
         "reason": info.reason.to_string(),
@@ -214,10 +227,16 @@ fn report(args: &Args, device: &Device, matrix: &CsrMatrix, info: &Info, seconds
     let size = format!("{}, {}", count(rows, "row", "rows"), count(nnz, "entry", "entries"));
     let summary = [
         ("matrix", Some(format!("{}: {size}", args.matrix.display()))),
-        ("solver", Some(format!("{method} in {precision}, preconditioner {precond}, on {}", device.id()))),
+        (
+            "solver",
+            Some(format!("{method} in {precision}, preconditioner {precond}, on {}", device.id())),
+        ),
         ("result", Some(result)),
         ("cause", info.detail.clone()),
-        ("residual", Some(format!("{:.2e} relative to b, recomputed from x", info.relative_residual))),
+        (
+            "residual",
+            Some(format!("{:.2e} relative to b, recomputed from x", info.relative_residual)),
+        ),
         ("time", Some(format!("{read} to read, {setup} to set up, {solve} to solve{each}"))),
         ("x", args.out.as_ref().map(|path| format!("written to {}", path.display()))),
     ];

@@ -33,7 +33,8 @@ impl<T: Num> NumMethods for T {}
 pub trait IntMethods: Int {
     fn div_ceil(self, divisor: Self) -> Self {
         let remainder = self % divisor;
-        let rounds_up = remainder != Self::ZERO && (remainder > Self::ZERO) == (divisor > Self::ZERO);
+        let rounds_up =
+            remainder != Self::ZERO && (remainder > Self::ZERO) == (divisor > Self::ZERO);
         self / divisor + rounds_up as Self
     }
 }

@@ -2,9 +2,9 @@
 
 use std::any::Any;
 
-use crate::{Scalar, ScalarType};
 use crate::ir::{Access, Expr};
 use crate::lower::{Builder, Value};
+use crate::{Scalar, ScalarType};
 
 /// A stretch of some device's memory.
 #[derive(Clone, Copy)]

@@ -31,8 +31,16 @@ pub enum Node {
 
     Field(Child, &'static str),
     Index(Child, Child, u32),
-    Slice { base: Child, start: Option<Child>, end: Option<Child>, line: u32 },
-    Borrow { place: Child, mutable: bool },
+    Slice {
+        base: Child,
+        start: Option<Child>,
+        end: Option<Child>,
+        line: u32,
+    },
+    Borrow {
+        place: Child,
+        mutable: bool,
+    },
     Deref(Child),
 
     Op(Op, &'static [Node], u32),
@@ -58,7 +66,11 @@ pub enum Node {
     /// A call whose first argument is the receiver.
     Method(usize, &'static [Node], u32),
     /// `moved` lists the variables that a `move` closure copies.
-    Closure { params: &'static [Pattern], body: Child, moved: &'static [usize] },
+    Closure {
+        params: &'static [Pattern],
+        body: Child,
+        moved: &'static [usize],
+    },
     /// A call of a closure.
     Apply(Child, &'static [Node]),
 }

@@ -130,7 +130,13 @@ impl Launches<'_> {
             }
             Form::Lanes => {
                 let doc = "Runs the kernel on each thread of a grid.";
-                self.method(doc, "launch", "lanes", &[("shape", quote!(#private::Shape)), args], &unit)
+                self.method(
+                    doc,
+                    "launch",
+                    "lanes",
+                    &[("shape", quote!(#private::Shape)), args],
+                    &unit,
+                )
             }
         }
     }

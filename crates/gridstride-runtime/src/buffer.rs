@@ -94,7 +94,9 @@ impl<T: Scalar> Buffer<T> {
         self.check_len("copy_to_slice", values.len())?;
         if let Some(cuda) = self.stream.as_cuda() {
             // SAFETY: both sides have `bytes` bytes, and the buffer holds valid scalars.
-            return unsafe { cuda.download(self.address, values.as_mut_ptr().cast(), self.bytes()) };
+            return unsafe {
+                cuda.download(self.address, values.as_mut_ptr().cast(), self.bytes())
+            };
         }
         values.copy_from_slice(self.as_host().expect("not on a GPU"));
         Ok(())
@@ -163,7 +165,11 @@ pub struct Staged<T> {
 impl<T: Scalar> Staged<T> {
     /// Moves the elements to their device.
     pub fn finish(self) -> Result<Buffer<T>> {
-        if self.host.stream.is(&self.target) { Ok(self.host) } else { Buffer::from_slice(&self.target, &self) }
+        if self.host.stream.is(&self.target) {
+            Ok(self.host)
+        } else {
+            Buffer::from_slice(&self.target, &self)
+        }
     }
 }
 

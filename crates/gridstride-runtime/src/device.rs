@@ -70,7 +70,8 @@ impl Device {
     ///
     /// If it passes over a GPU, it says why on standard error, once.
     pub fn auto() -> Self {
-        let gpu = cuda::Gpu::get(0).and_then(cuda::Gpu::check_compiler).and_then(|()| Self::cuda(0));
+        let gpu =
+            cuda::Gpu::get(0).and_then(cuda::Gpu::check_compiler).and_then(|()| Self::cuda(0));
         gpu.unwrap_or_else(|error| {
             static WARNING: Once = Once::new();
             if cuda::is_gpu_visible() {

@@ -55,7 +55,11 @@ fn time_cg(device: &Device, a: &CsrMatrix, b: &Buffer<f64>) -> Result<Value> {
         let start = Instant::now();
         let info = solver.solve(b, &mut x, &Params::default())?;
         iterations = info.iterations;
-        if info.converged() { Ok(microseconds_each(start, iterations)) } else { Err(info.reason.to_string().into()) }
+        if info.converged() {
+            Ok(microseconds_each(start, iterations))
+        } else {
+            Err(info.reason.to_string().into())
+        }
     })?;
     Ok(json!({ "microseconds": microseconds, "iterations": iterations }))
 }

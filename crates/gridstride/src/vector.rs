@@ -6,7 +6,13 @@ use gridstride_kernels::call_kernel;
 use crate::{Buffer, Float, Reduced, Result, Stream};
 
 /// `y = a * x + b * y`.
-pub fn axpby<T: Float>(stream: &Stream, a: T::Wide, x: &Buffer<T>, b: T::Wide, y: &mut Buffer<T>) -> Result<()> {
+pub fn axpby<T: Float>(
+    stream: &Stream,
+    a: T::Wide,
+    x: &Buffer<T>,
+    b: T::Wide,
+    y: &mut Buffer<T>,
+) -> Result<()> {
     call_kernel(stream, Axpby { a, x, b, y })
 }
 

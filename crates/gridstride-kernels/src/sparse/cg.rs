@@ -64,7 +64,12 @@ impl Columns for Ones {
 
 /// A launch that works for every layout and preconditioner.
 trait Launch {
-    fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()>;
+    fn on<A: Rows<f64>, W: Weights>(
+        self,
+        stream: &Stream,
+        work: Work,
+        space: SpaceArg<A, W>,
+    ) -> Result<()>;
 }
 
 impl Workspace {
@@ -86,8 +91,16 @@ impl Workspace {
         ) -> Result<()> {
             let a = stored.view();
             match weights {
-                Some(weights) => launch.on::<S::View<'_>, &[f64]>(stream, work, SpaceArg { a, weights, r, p, q, report }),
-                None => launch.on::<S::View<'_>, Ones>(stream, work, SpaceArg { a, weights: Ones, r, p, q, report }),
+                Some(weights) => launch.on::<S::View<'_>, &[f64]>(
+                    stream,
+                    work,
+                    SpaceArg { a, weights, r, p, q, report },
+                ),
+                None => launch.on::<S::View<'_>, Ones>(
+                    stream,
+                    work,
+                    SpaceArg { a, weights: Ones, r, p, q, report },
+                ),
             }
         }
         let call = (stream, self.a.work(), launch);
@@ -127,27 +140,65 @@ fn normaliser(value: f64) -> f64 {
     f64::from_bits((2046 - exponent.max(1).min(2045)) << 52)
 }
 
+/// `b - a[row] * x`, as if computed with twice the digits (Ogita, Rump and Oishi, 2005).
+///
+/// Near a solution the terms cancel. A plain sum can then be wrong by more than the tolerance, so
+/// that it would neither prove convergence nor tell how to get there.
+///
+/// # Safety
+///
+/// The row exists, and `x` has an element for each column.
+#[device]
+unsafe fn accurate_residual(a: impl Rows<f64>, row: usize, b: f64, x: &[f64]) -> f64 {
+    let (mut sum, mut lost) = (b, 0.0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        a.for_each_entry(row, |column, value| {
+            let factor = -*x.get_unchecked(column);
+            let term = value * factor;
+            let next = sum + term;
+            let taken = next - sum;
+            lost += value.mul_add(factor, -term) + ((sum - (next - taken)) + (term - taken));
+            sum = next;
+        });
+    }
+    sum + lost
+}
+
 #[kernel]
-fn cg_restart<A: Rows<f64>, W: Weights>(mut team: DeviceTeam, space: Space<A, W>, b: &[f64], x: &[f64]) {
-    let (r, p) = (space.r, space.p);
-    // `0 * x` makes the residual NaN for an `x` that is not finite, even in an empty column.
-    let gap = move |row: usize, ax: f64| {
-        let gap = x[row].mul_add(0.0, b[row] - ax);
+fn cg_restart<A: Rows<f64>, W: Weights>(
+    mut team: DeviceTeam,
+    space: Space<A, W>,
+    b: &[f64],
+    x: &[f64],
+) {
+    let (a, r, p) = (space.a, space.r, space.p);
+    assert!(a.shape().0 == x.len() && a.shape().1 == x.len(), "x does not fit the matrix");
+    let peak = team.update_reduce(x.len(), r, (Indices, (b, x)), Max, move |_, (row, (b, own))| {
+        // SAFETY: the lengths were just checked.
+        let gap = unsafe { accurate_residual(a, row, b, x) };
+        // `0 * x` makes the residual NaN for an `x` that is not finite, even in an empty column.
+        let gap = own.mul_add(0.0, gap);
         (gap, gap.abs())
-    };
-    // SAFETY: a launch's outputs do not overlap its inputs.
-    let scale = normaliser(unsafe { multiply(&mut team, space.a, x, r, Max, gap) });
-    let (rr, rz) = team.update_reduce(r.len(), (r, p), space.weights, (Sum, Sum), move |(gap, _), weight| {
-        let r = gap * scale;
-        let z = weight * r;
-        ((r, z), (r * r, r * z))
     });
+    let scale = normaliser(peak);
+    let (rr, rz) =
+        team.update_reduce(r.len(), (r, p), space.weights, (Sum, Sum), move |(gap, _), weight| {
+            let r = gap * scale;
+            let z = weight * r;
+            ((r, z), (r * r, r * z))
+        });
     let scalars = [scale, rr, rz];
     team.update(scalars.len(), space.report, Indices, move |_, k| scalars[k]);
 }
 
 impl Launch for (&Buffer<f64>, &Buffer<f64>) {
-    fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()> {
+    fn on<A: Rows<f64>, W: Weights>(
+        self,
+        stream: &Stream,
+        work: Work,
+        space: SpaceArg<A, W>,
+    ) -> Result<()> {
         cg_restart::launch(stream, work, (space, self.0, self.1))
     }
 }
@@ -220,10 +271,11 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
         (least_pq, greatest_pq) = (least_pq.min(pq), greatest_pq.max(pq));
         let alpha = state.rz / pq;
 
-        let (rr, rz) = team.update_reduce(rows, r, (q, weights), (Sum, Sum), move |r, (q, weight)| {
-            let r = q.mul_add(-alpha, r);
-            (r, (r * r, r * (weight * r)))
-        });
+        let (rr, rz) =
+            team.update_reduce(rows, r, (q, weights), (Sum, Sum), move |r, (q, weight)| {
+                let r = q.mul_add(-alpha, r);
+                (r, (r * r, r * (weight * r)))
+            });
         if alpha == 0.0 || !rr.is_finite() {
             broke_down = true;
             break;
@@ -240,12 +292,25 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
         iterations += 1;
     }
 
-    let scalars = [state.rr, state.rz, state.least_rr, iterations as f64, least_pq, greatest_pq, broke_down as f64];
+    let scalars = [
+        state.rr,
+        state.rz,
+        state.least_rr,
+        iterations as f64,
+        least_pq,
+        greatest_pq,
+        broke_down as f64,
+    ];
     team.update(scalars.len(), space.report, Indices, move |_, k| scalars[k]);
 }
 
 impl Launch for (State, Until, &mut Buffer<f64>, &mut Buffer<f64>, bool) {
-    fn on<A: Rows<f64>, W: Weights>(self, stream: &Stream, work: Work, space: SpaceArg<A, W>) -> Result<()> {
+    fn on<A: Rows<f64>, W: Weights>(
+        self,
+        stream: &Stream,
+        work: Work,
+        space: SpaceArg<A, W>,
+    ) -> Result<()> {
         cg_iterate::launch(stream, work, (space, self.0, self.1, self.2, self.3, self.4))
     }
 }
@@ -255,7 +320,8 @@ impl Kernel for Iterate<'_> {
 
     fn portable(self, stream: &Stream) -> Result<Run> {
         let Self { space, state, until, x, best, keeps_best } = self;
-        let [rr, rz, least_rr, iterations, least_pq, greatest_pq, broke_down] = space.run(stream, (state, until, x, best, keeps_best))?;
+        let [rr, rz, least_rr, iterations, least_pq, greatest_pq, broke_down] =
+            space.run(stream, (state, until, x, best, keeps_best))?;
         Ok(Run {
             state: State { rr, rz, least_rr, ..state },
             iterations: iterations as usize,

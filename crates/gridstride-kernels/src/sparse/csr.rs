@@ -23,7 +23,11 @@ pub struct CsrBuffers<T, I> {
 
 impl<T: Float, I: SparseIndex> CsrBuffers<T, I> {
     /// `I` is as wide as `J`.
-    pub fn new<J: SparseIndex>(stream: &Stream, source: &HostCsr<T, J>, lanes: usize) -> Result<Self> {
+    pub fn new<J: SparseIndex>(
+        stream: &Stream,
+        source: &HostCsr<T, J>,
+        lanes: usize,
+    ) -> Result<Self> {
         let indices = |source: &[J]| {
             let mut staged = Buffer::<I>::stage(stream, source.len())?;
             staged.iter_mut().zip(source).for_each(|(index, source)| *index = source.cast());
@@ -89,6 +93,18 @@ impl<T: Float, I: SparseIndex> Rows<T> for Csr<'_, T, I> {
             }
         }
         sum
+    }
+
+    unsafe fn for_each_entry(self, row: usize, mut visit: impl FnMut(usize, T)) {
+        // SAFETY: the row exists, so its entries do.
+        unsafe {
+            for at in *self.offsets.get_unchecked(row)..*self.offsets.get_unchecked(row + 1) {
+                visit(
+                    *self.columns.get_unchecked(at as usize) as usize,
+                    *self.values.get_unchecked(at as usize),
+                );
+            }
+        }
     }
 }
 

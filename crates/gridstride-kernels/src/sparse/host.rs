@@ -47,20 +47,29 @@ impl<T: Scalar, I: SparseIndex> HostCsr<T, I> {
     fn check(&self, rows: usize) -> Result<(), String> {
         let Self { cols, offsets, columns, values } = self;
         if offsets.len().checked_sub(1) != Some(rows) {
-            return Err(format!("{rows} rows need one more offset than that, not {}", offsets.len()));
+            return Err(format!(
+                "{rows} rows need one more offset than that, not {}",
+                offsets.len()
+            ));
         }
         if columns.len() != values.len() {
             return Err(format!("there are {} columns for {} values", columns.len(), values.len()));
         }
         let (first, last): (usize, usize) = (offsets[0].cast(), offsets[rows].cast());
         if (first, last) != (0, values.len()) {
-            return Err(format!("the offsets run from {first} to {last}, not from 0 to {}", values.len()));
+            return Err(format!(
+                "the offsets run from {first} to {last}, not from 0 to {}",
+                values.len()
+            ));
         }
         if let Some(row) = offsets.windows(2).position(|pair| pair[0] > pair[1]) {
             return Err(format!("the offsets do not ascend at row {row}"));
         }
         match columns.iter().position(|column| column.cast::<usize>() >= *cols) {
-            Some(at) => Err(format!("entry {at} is in column {:?}, outside the {cols} columns", columns[at])),
+            Some(at) => Err(format!(
+                "entry {at} is in column {:?}, outside the {cols} columns",
+                columns[at]
+            )),
             None => Ok(()),
         }
     }
@@ -75,7 +84,8 @@ impl<T: Scalar, I: SparseIndex> HostCsr<T, I> {
             entries.sort_by_key(|(column, _)| *column);
             for equal in entries.chunk_by(|a, b| a.0 == b.0) {
                 self.columns[kept] = equal[0].0;
-                self.values[kept] = equal[1..].iter().fold(equal[0].1, |sum, (_, value)| add(sum, *value));
+                self.values[kept] =
+                    equal[1..].iter().fold(equal[0].1, |sum, (_, value)| add(sum, *value));
                 kept += 1;
             }
             (start, *offset) = (end, kept.cast());

@@ -83,27 +83,51 @@ impl<T: Float> Matrix<T> {
         // A small matrix leaves lanes idle, which may as well shorten the rows.
         let mean = entries / rows.max(1);
         let lanes = (mean / ENTRIES_PER_LANE).max(mean.min(team_lanes / rows.max(1)));
-        Self::with_layout(stream, source, Layout::Csr { lanes: 1 << lanes.clamp(1, WARP_SIZE).ilog2() })
+        Self::with_layout(
+            stream,
+            source,
+            Layout::Csr { lanes: 1 << lanes.clamp(1, WARP_SIZE).ilog2() },
+        )
     }
 
     /// Copies `source` to the device in the given layout.
-    pub fn with_layout<I: SparseIndex>(stream: &Stream, source: &HostCsr<T, I>, layout: Layout) -> Result<Self> {
-        let impossible = || Error::InvalidArgument(format!("csr: this matrix cannot be laid out as {layout:?}"));
+    pub fn with_layout<I: SparseIndex>(
+        stream: &Stream,
+        source: &HostCsr<T, I>,
+        layout: Layout,
+    ) -> Result<Self> {
+        let impossible =
+            || Error::InvalidArgument(format!("csr: this matrix cannot be laid out as {layout:?}"));
         let buffers = match layout {
-            Layout::Sliced => return Self::sliced(stream, source, &Plan::new(source)?.ok_or_else(impossible)?),
-            Layout::Csr { lanes } if !lanes.is_power_of_two() || lanes > WARP_SIZE => return Err(impossible()),
-            Layout::Csr { lanes } if I::TYPE == ScalarType::U32 => Buffers::Narrow(CsrBuffers::new(stream, source, lanes)?),
+            Layout::Sliced => {
+                return Self::sliced(stream, source, &Plan::new(source)?.ok_or_else(impossible)?);
+            }
+            Layout::Csr { lanes } if !lanes.is_power_of_two() || lanes > WARP_SIZE => {
+                return Err(impossible());
+            }
+            Layout::Csr { lanes } if I::TYPE == ScalarType::U32 => {
+                Buffers::Narrow(CsrBuffers::new(stream, source, lanes)?)
+            }
             Layout::Csr { lanes } => Buffers::Wide(CsrBuffers::new(stream, source, lanes)?),
         };
         Ok(Self::of(source, buffers, layout))
     }
 
-    fn sliced<I: SparseIndex>(stream: &Stream, source: &HostCsr<T, I>, plan: &Plan) -> Result<Self> {
+    fn sliced<I: SparseIndex>(
+        stream: &Stream,
+        source: &HostCsr<T, I>,
+        plan: &Plan,
+    ) -> Result<Self> {
         Ok(Self::of(source, Buffers::Sliced(plan.build(stream, source)?), Layout::Sliced))
     }
 
     fn of<I: SparseIndex>(source: &HostCsr<T, I>, buffers: Buffers<T>, layout: Layout) -> Self {
-        Self { buffers, layout, shape: (source.rows(), source.cols()), entries: source.values().len() }
+        Self {
+            buffers,
+            layout,
+            shape: (source.rows(), source.cols()),
+            entries: source.values().len(),
+        }
     }
 
     /// The numbers of rows and of columns.

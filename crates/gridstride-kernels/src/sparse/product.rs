@@ -29,6 +29,13 @@ pub trait Rows<T: Float>: NativeRows<T> + Param + Copy + Send + Sync {
     ///
     /// The row exists, and `x` has an element for each column.
     unsafe fn lane_dot(self, row: usize, lane: usize, x: &[T]) -> T::Wide;
+
+    /// Calls `visit(column, value)` for each entry of `row`, in order. It is simple, not fast.
+    ///
+    /// # Safety
+    ///
+    /// The row exists.
+    unsafe fn for_each_entry(self, row: usize, visit: impl FnMut(usize, T));
 }
 
 /// A layout's body for the CPU.
@@ -163,14 +170,22 @@ impl<T: Float> Kernel for Product<'_, T> {
     type Output = ();
 
     fn portable(self, stream: &Stream) -> Result<()> {
-        fn launch<T: Float, S: Stored<T>>(stream: &Stream, stored: &S, it: Product<'_, T>) -> Result<()> {
+        fn launch<T: Float, S: Stored<T>>(
+            stream: &Stream,
+            stored: &S,
+            it: Product<'_, T>,
+        ) -> Result<()> {
             team_product::launch::<T, S::View<'_>>(stream, it.a.work(), (stored.view(), it.x, it.y))
         }
         with_buffers!(self.a, stored => launch(stream, stored, self))
     }
 
     fn in_lanes(self, stream: &Stream) -> Result<()> {
-        fn launch<T: Float, S: Stored<T>>(stream: &Stream, stored: &S, it: Product<'_, T>) -> Result<()> {
+        fn launch<T: Float, S: Stored<T>>(
+            stream: &Stream,
+            stored: &S,
+            it: Product<'_, T>,
+        ) -> Result<()> {
             let shape = stream.limits().streaming(it.a.work().lanes);
             product::launch::<T, S::View<'_>>(stream, shape, (stored.view(), it.x, it.y))
         }

@@ -91,7 +91,8 @@ impl<T: Float> Sliced<'_, T> {
     unsafe fn extent(self, slice: usize) -> Extent {
         // SAFETY: the caller's promise.
         unsafe {
-            let (start, listed) = (*self.starts.get_unchecked(slice), *self.listed_starts.get_unchecked(slice));
+            let (start, listed) =
+                (*self.starts.get_unchecked(slice), *self.listed_starts.get_unchecked(slice));
             let is_listed = *self.listed_starts.get_unchecked(slice + 1) != listed;
             let width = *self.starts.get_unchecked(slice + 1) - start;
             let first_index = if is_listed { listed } else { start - listed };
@@ -135,18 +136,46 @@ impl<T: Float> Rows<T> for Sliced<'_, T> {
                     }
                 } else {
                     for k in 0..BATCH {
-                        let band = if (k as u32) < count { *self.bands.get_unchecked(first + k) } else { 0 };
+                        let band = if (k as u32) < count {
+                            *self.bands.get_unchecked(first + k)
+                        } else {
+                            0
+                        };
                         columns[k] = band_column(band, row);
                     }
                 }
                 for k in 0..BATCH {
-                    let factor = if columns[k] == ABSENT { T::ZERO } else { *x.get_unchecked(columns[k] as usize) };
+                    let factor = if columns[k] == ABSENT {
+                        T::ZERO
+                    } else {
+                        *x.get_unchecked(columns[k] as usize)
+                    };
                     sum = values[k].wide().mul_add(factor.wide(), sum);
                 }
                 done += BATCH;
             }
         }
         sum
+    }
+
+    unsafe fn for_each_entry(self, row: usize, mut visit: impl FnMut(usize, T)) {
+        // SAFETY: the row exists, so its slice's slots do.
+        unsafe {
+            let (slice, lane) = (self.extent(row / HEIGHT), row % HEIGHT);
+            for slot in 0..slice.width {
+                let column = if slice.is_listed {
+                    *self.columns.get_unchecked((slice.first_index + slot) * HEIGHT + lane)
+                } else {
+                    band_column(*self.bands.get_unchecked(slice.first_index + slot), row)
+                };
+                if column != ABSENT {
+                    visit(
+                        column as usize,
+                        *self.values.get_unchecked((slice.first_value + slot) * HEIGHT + lane),
+                    );
+                }
+            }
+        }
     }
 }
 
@@ -171,11 +200,14 @@ impl<T: Float> NativeRows<T> for Sliced<'_, T> {
                 Some(run) if rows == u32::MAX => add_slot(&mut sums, values, |lane| run[lane]),
                 Some(run) => {
                     let keep = |lane: usize| u64::from(rows) & 1 << lane != 0;
-                    add_slot(&mut sums, values, |lane| std::hint::select_unpredictable(keep(lane), run[lane], T::ZERO));
+                    add_slot(&mut sums, values, |lane| {
+                        std::hint::select_unpredictable(keep(lane), run[lane], T::ZERO)
+                    });
                 }
                 // The diagonal leaves the matrix within this slice.
                 None => {
-                    let factors: [T; HEIGHT] = std::array::from_fn(|lane| gather(band_column(band, first + lane)));
+                    let factors: [T; HEIGHT] =
+                        std::array::from_fn(|lane| gather(band_column(band, first + lane)));
                     add_slot(&mut sums, values, |lane| factors[lane]);
                 }
             }
@@ -185,7 +217,11 @@ impl<T: Float> NativeRows<T> for Sliced<'_, T> {
 }
 
 #[inline(always)]
-fn add_slot<T: Float>(sums: &mut [T::Wide; HEIGHT], values: &[T; HEIGHT], factor: impl Fn(usize) -> T) {
+fn add_slot<T: Float>(
+    sums: &mut [T::Wide; HEIGHT],
+    values: &[T; HEIGHT],
+    factor: impl Fn(usize) -> T,
+) {
     for lane in 0..HEIGHT {
         sums[lane] = values[lane].wide().mul_add(factor(lane).wide(), sums[lane]);
     }

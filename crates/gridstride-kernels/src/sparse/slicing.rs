@@ -57,12 +57,18 @@ impl Plan {
             return Ok(None);
         }
         let measure = |diagonals: &mut Vec<i64>, slice| {
-            let longest = rows_of(source, slice).map(|row| source.row(row).0.len()).max().unwrap_or(0);
+            let longest =
+                rows_of(source, slice).map(|row| source.row(row).0.len()).max().unwrap_or(0);
             // Bands need no columns, so they may have more slots and still take less memory.
             let most = longest * (size_of::<T>() + size_of::<u32>()) / size_of::<T>();
-            if find_diagonals(source, slice, most, diagonals) { (diagonals.len(), 0) } else { (longest, longest) }
+            if find_diagonals(source, slice, most, diagonals) {
+                (diagonals.len(), 0)
+            } else {
+                (longest, longest)
+            }
         };
-        let slices = (0..source.rows().div_ceil(HEIGHT)).into_par_iter().with_min_len(SLICES_PER_TASK);
+        let slices =
+            (0..source.rows().div_ceil(HEIGHT)).into_par_iter().with_min_len(SLICES_PER_TASK);
         let widths: Vec<_> = cpu::install(|| slices.map_init(Vec::new, measure).collect())?;
         let ends = widths.iter().scan((0, 0), |total, (slots, listed)| {
             *total = (total.0 + slots, total.1 + listed);
@@ -95,10 +101,17 @@ impl Plan {
     }
 
     /// Lays out `source`, which the plan was made for.
-    pub fn build<T: Float, I: SparseIndex>(&self, stream: &Stream, source: &HostCsr<T, I>) -> Result<SlicedBuffers<T>> {
+    pub fn build<T: Float, I: SparseIndex>(
+        &self,
+        stream: &Stream,
+        source: &HostCsr<T, I>,
+    ) -> Result<SlicedBuffers<T>> {
         let (values, columns, bands) = self.sizes(0..self.slices());
-        let (mut values, mut columns, mut bands) =
-            (Buffer::stage(stream, values)?, Buffer::stage(stream, columns)?, Buffer::stage(stream, bands)?);
+        let (mut values, mut columns, mut bands) = (
+            Buffer::stage(stream, values)?,
+            Buffer::stage(stream, columns)?,
+            Buffer::stage(stream, bands)?,
+        );
         let mut rest = Arrays { values: &mut values, columns: &mut columns, bands: &mut bands };
         let tasks = (0..self.slices()).step_by(SLICES_PER_TASK).map(|first| {
             let slices = first..self.slices().min(first + SLICES_PER_TASK);
@@ -150,7 +163,9 @@ impl<T: Float> Arrays<'_, T> {
         for (lane, row) in rows_of(source, slice).enumerate() {
             let (columns, values) = source.row(row);
             let mut slot = 0;
-            for ((column, diagonal), value) in columns.iter().zip(diagonals_of(row, columns)).zip(values) {
+            for ((column, diagonal), value) in
+                columns.iter().zip(diagonals_of(row, columns)).zip(values)
+            {
                 if is_listed {
                     self.columns[slot * HEIGHT + lane] = column.cast();
                 } else {

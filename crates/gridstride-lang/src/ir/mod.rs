@@ -100,22 +100,61 @@ pub enum Stmt {
     Declare(Var),
     Assign(Var, Expr),
     /// Defines a pointer to `len` elements that are not initialised.
-    Array { pointer: Var, len: usize, space: Space },
+    Array {
+        pointer: Var,
+        len: usize,
+        space: Space,
+    },
     /// With a `bound`, the thread faults unless the index is below it.
-    Load { result: Var, from: Address, bound: Option<Expr> },
-    Store { to: Address, value: Expr },
+    Load {
+        result: Var,
+        from: Address,
+        bound: Option<Expr>,
+    },
+    Store {
+        to: Address,
+        value: Expr,
+    },
     /// Loads consecutive elements in one access, whose size divides their address.
-    LoadPack { results: Vec<Var>, from: Address },
+    LoadPack {
+        results: Vec<Var>,
+        from: Address,
+    },
     /// Stores consecutive elements in one access, whose size divides their address.
-    StorePack { to: Address, values: Vec<Expr> },
+    StorePack {
+        to: Address,
+        values: Vec<Expr>,
+    },
     /// The thread faults unless `holds`. A faulted thread does nothing more.
-    Check { holds: Expr, kind: FaultKind, values: Vec<Expr>, site: Site },
+    Check {
+        holds: Expr,
+        kind: FaultKind,
+        values: Vec<Expr>,
+        site: Site,
+    },
 
-    If { condition: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
-    Block { label: Label, body: Vec<Stmt> },
-    Loop { label: Label, body: Vec<Stmt> },
+    If {
+        condition: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    Block {
+        label: Label,
+        body: Vec<Stmt>,
+    },
+    Loop {
+        label: Label,
+        body: Vec<Stmt>,
+    },
     /// Counts up from `start` while below `end`. The body changes neither `end` nor `step`.
-    For { label: Label, counter: Var, start: Expr, end: Expr, step: Expr, body: Vec<Stmt> },
+    For {
+        label: Label,
+        counter: Var,
+        start: Expr,
+        end: Expr,
+        step: Expr,
+        body: Vec<Stmt>,
+    },
     Break(Label),
     Continue(Label),
 
@@ -123,9 +162,18 @@ pub enum Stmt {
     Barrier(Site),
     /// All threads of the warp meet; each gets `value` from the lane whose number differs from its
     /// own in `bits`.
-    ShuffleXor { result: Var, value: Expr, bits: Expr, site: Site },
+    ShuffleXor {
+        result: Var,
+        value: Expr,
+        bits: Expr,
+        site: Site,
+    },
     /// `result` is the element's value before the access.
-    Atomic { result: Var, at: Address, access: Atomic },
+    Atomic {
+        result: Var,
+        at: Address,
+        access: Atomic,
+    },
 }
 
 impl Stmt {

@@ -61,7 +61,9 @@ impl Verifier {
                 self.expr(&Expr::Var(*var))?;
                 self.typed(value, var.ty)
             }
-            Stmt::Array { pointer, .. } => self.define(*pointer, Type::Pointer(pointer.ty.scalar())),
+            Stmt::Array { pointer, .. } => {
+                self.define(*pointer, Type::Pointer(pointer.ty.scalar()))
+            }
             Stmt::Load { result, from, bound } => {
                 bound.iter().try_for_each(|bound| self.typed(bound, Type::INDEX))?;
                 self.define(*result, self.address(from)?)
@@ -97,9 +99,11 @@ impl Verifier {
                 let encloses = self.labels.iter().any(|(outer, _)| outer == label);
                 require(encloses, "a break is inside its label", label)
             }
-            Stmt::Continue(label) => {
-                require(self.labels.contains(&(*label, true)), "a continue is inside its loop", label)
-            }
+            Stmt::Continue(label) => require(
+                self.labels.contains(&(*label, true)),
+                "a continue is inside its loop",
+                label,
+            ),
             Stmt::Barrier(_) => Ok(()),
             Stmt::ShuffleXor { result, value, bits, .. } => {
                 self.typed(value, Type::Scalar(result.ty.scalar()))?;
@@ -192,7 +196,10 @@ mod tests {
         check(vec![Stmt::Let(NUMBER, Expr::constant(1.0))], "a variable has the type");
         check(vec![Stmt::Let(NUMBER, mixed)], "operands suit");
         check(vec![define(), Stmt::Assign(NUMBER, one())], "only a mutable");
-        check(vec![block(vec![define()]), Stmt::Let(NUMBER, Expr::Var(NUMBER))], "a variable is in");
+        check(
+            vec![block(vec![define()]), Stmt::Let(NUMBER, Expr::Var(NUMBER))],
+            "a variable is in",
+        );
         check(vec![block(vec![]), Stmt::Break(Label(0))], "a break is inside");
         check(vec![block(vec![Stmt::Continue(Label(0))])], "a continue is inside");
     }

@@ -25,7 +25,8 @@ impl Builder {
     /// Hands `value` to the join.
     fn arrive(&mut self, join: &mut Join, value: &Value) -> Lowered {
         if join.result.is_none() {
-            (join.result, join.definitions) = self.nested(|builder| builder.variables_like(value))?;
+            (join.result, join.definitions) =
+                self.nested(|builder| builder.variables_like(value))?;
         }
         self.write(join.result.as_ref().expect("defining variables does not diverge"), value)
     }
@@ -88,7 +89,10 @@ impl Builder {
     }
 
     /// Collects what `build` writes down as the body of a loop.
-    fn loop_body(&mut self, build: impl FnOnce(&mut Self) -> Lowered) -> Lowered<(Exit, Vec<Stmt>)> {
+    fn loop_body(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Lowered,
+    ) -> Lowered<(Exit, Vec<Stmt>)> {
         let exit = Exit { label: self.label(), join: Join::default() };
         self.loops.push(exit);
         let (_, body) = self.nested(build)?;
@@ -157,7 +161,12 @@ impl Builder {
         self.loops.iter_mut().rev().nth(depth).expect("the macro found the loop")
     }
 
-    pub(super) fn leave_loop(&mut self, depth: usize, value: &'static Node, scope: &mut Scope) -> Lowered {
+    pub(super) fn leave_loop(
+        &mut self,
+        depth: usize,
+        value: &'static Node,
+        scope: &mut Scope,
+    ) -> Lowered {
         self.leave(value, scope, |builder| builder.enclosing_loop(depth))
     }
 

@@ -12,9 +12,16 @@ impl Builder {
         self.site = Site { file: scope.file, line };
     }
 
-    pub(super) fn bind_pattern(&mut self, pattern: &Pattern, value: &Value, scope: &mut Scope) -> Lowered<()> {
+    pub(super) fn bind_pattern(
+        &mut self,
+        pattern: &Pattern,
+        value: &Value,
+        scope: &mut Scope,
+    ) -> Lowered<()> {
         match pattern {
-            Pattern::Bind { name, mutable } => scope.variables.push(self.bind(name, value, *mutable)),
+            Pattern::Bind { name, mutable } => {
+                scope.variables.push(self.bind(name, value, *mutable))
+            }
             Pattern::Ignore => {}
             Pattern::Tuple(parts) => {
                 for (position, part) in parts.iter().enumerate() {
@@ -70,7 +77,12 @@ impl Builder {
     }
 
     /// The place that `node` names. Any other expression gets a temporary.
-    pub(super) fn place(&mut self, node: &'static Node, mutable: bool, scope: &mut Scope) -> Lowered {
+    pub(super) fn place(
+        &mut self,
+        node: &'static Node,
+        mutable: bool,
+        scope: &mut Scope,
+    ) -> Lowered {
         match *node {
             Node::Variable(position) => Ok(scope.variables[position].clone()),
             Node::Field(base, name) => match self.place(base, mutable, scope)?.field(name) {
@@ -84,7 +96,8 @@ impl Builder {
             Node::Index(base, index, line) => {
                 let base = self.place(base, mutable, scope)?;
                 let index = self.value(index, scope)?.scalar();
-                let index = if let Expr::Op(..) = index { self.pin("index", &index) } else { index };
+                let index =
+                    if let Expr::Op(..) = index { self.pin("index", &index) } else { index };
                 self.move_to(line, scope);
                 let bound = Some(base.slice().len);
                 Ok(Value::Element(Element { bound, ..self.element(&base, index) }))
@@ -92,7 +105,8 @@ impl Builder {
             Node::Slice { base, start, end, line } => {
                 let slice = self.place(base, mutable, scope)?.slice();
                 let mut bounds = self.values(start.into_iter().chain(end), scope)?.into_iter();
-                let mut given = |bound: Option<_>| bound.and_then(|_| bounds.next()).map(|it| it.scalar());
+                let mut given =
+                    |bound: Option<_>| bound.and_then(|_| bounds.next()).map(|it| it.scalar());
                 let start = given(start).unwrap_or(Expr::constant(0_usize));
                 let end = given(end).unwrap_or(slice.len.clone());
                 self.move_to(line, scope);
@@ -107,7 +121,11 @@ impl Builder {
 
     pub(super) fn value(&mut self, node: &'static Node, scope: &mut Scope) -> Lowered {
         match *node {
-            Node::Variable(_) | Node::Field(..) | Node::Deref(_) | Node::Index(..) | Node::Slice { .. } => {
+            Node::Variable(_)
+            | Node::Field(..)
+            | Node::Deref(_)
+            | Node::Index(..)
+            | Node::Slice { .. } => {
                 let place = self.place(node, false, scope)?;
                 Ok(self.read(&place))
             }
@@ -128,7 +146,9 @@ impl Builder {
                 Ok(self.read(&Value::Table(items)))
             }
             Node::Repeat(item, slot) => {
-                let Slot::Len(len) = scope.slots[slot] else { unreachable!("the slot of a length") };
+                let Slot::Len(len) = scope.slots[slot] else {
+                    unreachable!("the slot of a length")
+                };
                 let item = self.value(item, scope)?.scalar();
                 let array = self.array(item.ty().scalar(), len, Space::Thread);
                 self.fill(&array, |_, _| item.clone().into());
@@ -191,7 +211,9 @@ impl Builder {
             Node::Continue(depth) => self.continue_loop(depth),
             Node::Return(value) => self.leave_function(value, scope),
             Node::Call(slot, args, line) => self.call_node(slot, None, args, line, scope),
-            Node::Method(slot, args, line) => self.call_node(slot, args.first(), &args[1..], line, scope),
+            Node::Method(slot, args, line) => {
+                self.call_node(slot, args.first(), &args[1..], line, scope)
+            }
             Node::Closure { params, body, moved } => Ok(self.closure(params, body, moved, scope)),
             Node::Apply(closure, args) => {
                 let closure = self.place(closure, false, scope)?;
@@ -220,7 +242,8 @@ impl Builder {
         if fields.iter().any(|(_, field)| !matches!(field, Node::Variable(_))) {
             return self.fail("only variables can be assigned together: assign these one by one");
         }
-        let fields = fields.iter().map(|(name, field)| Ok((*name, self.place(field, true, scope)?)));
+        let fields =
+            fields.iter().map(|(name, field)| Ok((*name, self.place(field, true, scope)?)));
         fields.collect::<Lowered<_>>().map(Value::Record)
     }
 

@@ -110,7 +110,9 @@ impl Value {
     /// Whether this is a variable that can be assigned.
     pub(super) fn is_mutable(&self) -> bool {
         match self {
-            Self::Scalar(Expr::Var(var)) | Self::Slice(Slice { len: Expr::Var(var), .. }) => var.mutable,
+            Self::Scalar(Expr::Var(var)) | Self::Slice(Slice { len: Expr::Var(var), .. }) => {
+                var.mutable
+            }
             Self::Record(fields) => fields.iter().any(|(_, field)| field.is_mutable()),
             _ => false,
         }

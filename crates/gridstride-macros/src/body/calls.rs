@@ -48,7 +48,10 @@ impl Recorder {
                     return Ok(quote!(Node::Apply(&#closure, &[#(#args),*])));
                 }
                 let Expr::Path(function) = &mut *call.func else {
-                    return refuse(&call.func, "a kernel calls a function or a closure by its name");
+                    return refuse(
+                        &call.func,
+                        "a kernel calls a function or a closure by its name",
+                    );
                 };
                 let last = function.path.segments.last().expect("a path has a segment");
                 if last.ident.to_string().starts_with(char::is_uppercase) {

@@ -14,7 +14,8 @@ impl Recorder {
             Expr::If(branch) => {
                 let condition = self.expr(&mut branch.cond)?;
                 let then = self.block(&mut branch.then_branch)?;
-                let otherwise = self.expr_or_unit(branch.else_branch.as_mut().map(|it| &mut it.1))?;
+                let otherwise =
+                    self.expr_or_unit(branch.else_branch.as_mut().map(|it| &mut it.1))?;
                 Ok(quote!(Node::If(&#condition, &#then, &#otherwise)))
             }
             Expr::While(repeat) => {
@@ -64,7 +65,9 @@ impl Recorder {
             Expr::Range(range) => {
                 refuse(range, "a kernel's ranges have both ends and are half-open: write `a..b`")
             }
-            Expr::Match(it) => refuse(it.match_token, "a kernel has no `match`: use `if` and `else`"),
+            Expr::Match(it) => {
+                refuse(it.match_token, "a kernel has no `match`: use `if` and `else`")
+            }
             _ => refuse(expr, "this is outside the kernel language: see docs/kernels.md"),
         }
     }

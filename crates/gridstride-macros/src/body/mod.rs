@@ -191,7 +191,10 @@ impl Recorder {
         }
     }
 
-    fn exprs<'a>(&mut self, all: impl IntoIterator<Item = &'a mut Expr>) -> Result<Vec<TokenStream>> {
+    fn exprs<'a>(
+        &mut self,
+        all: impl IntoIterator<Item = &'a mut Expr>,
+    ) -> Result<Vec<TokenStream>> {
         all.into_iter().map(|expr| self.expr(expr)).collect()
     }
 

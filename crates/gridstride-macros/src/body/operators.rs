@@ -89,7 +89,8 @@ impl Recorder {
                 let (slot, witness) = self.slot(quote!(scalar_type()));
                 let (private, value, ty) = (private(span), &cast.expr, &cast.ty);
                 let cast = quote_spanned!(span=> #private::op::cast::<_, #ty>(#value));
-                *expr = Expr::Verbatim(quote_spanned!(span=> #private::Witness::of(#witness, #cast)));
+                *expr =
+                    Expr::Verbatim(quote_spanned!(span=> #private::Witness::of(#witness, #cast)));
                 Ok(quote!(Node::Cast(&#operand, #slot)))
             }
             Expr::Index(index) => self.subscript(index),
@@ -141,11 +142,14 @@ impl Recorder {
         }
         let mut bound = |bound: &mut Option<Box<Expr>>| -> Result<_> {
             let option = quote!(::core::option::Option);
-            let Some(bound) = bound else { return Ok((quote!(#option::None), quote!(#option::None))) };
+            let Some(bound) = bound else {
+                return Ok((quote!(#option::None), quote!(#option::None)));
+            };
             let node = self.expr(bound)?;
             Ok((quote!(#option::Some(#bound)), quote!(#option::Some(&#node))))
         };
-        let ((start, start_node), (end, end_node)) = (bound(&mut range.start)?, bound(&mut range.end)?);
+        let ((start, start_node), (end, end_node)) =
+            (bound(&mut range.start)?, bound(&mut range.end)?);
         *index = Expr::Verbatim(quote_spanned!(span=> #private::op::Part(#start, #end, #site)));
         Ok(quote!(Node::Slice { base: &#base, start: #start_node, end: #end_node, line: #line }))
     }

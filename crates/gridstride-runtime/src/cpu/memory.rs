@@ -39,7 +39,9 @@ pub fn reserved_vec<T>(len: usize) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;
     check_memory(bytes)?;
     let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { device: DeviceId::Cpu, bytes })?;
+    values
+        .try_reserve_exact(len)
+        .map_err(|_| Error::OutOfMemory { device: DeviceId::Cpu, bytes })?;
     Ok(values)
 }
 

@@ -9,8 +9,8 @@ pub(crate) mod tiles;
 pub(crate) use memory::{HostMemory, read_word, write_word};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;
-pub(crate) use schedule::{launch_reduce, launch_team};
 pub use schedule::{Accumulator, team_reduce};
+pub(crate) use schedule::{launch_reduce, launch_team};
 
 /// The threads and instructions that kernels use here.
 pub(crate) fn describe() -> crate::Result<String> {

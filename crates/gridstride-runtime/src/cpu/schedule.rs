@@ -80,13 +80,15 @@ pub fn launch_reduce<V: Words>(
     let patience = if len < ALWAYS_PARALLEL { PATIENCE } else { Duration::ZERO };
     let can_share = pool::threads()? > 1 && len > 2 * piece;
     let help = if can_share { Some((pool::pool()?, Instant::now() + patience)) } else { None };
-    fault::catch(|| run_tree(len, piece, help, reducer, leaf)).map_err(|fault| Error::Fault { kernel, fault })
+    fault::catch(|| run_tree(len, piece, help, reducer, leaf))
+        .map_err(|fault| Error::Fault { kernel, fault })
 }
 
 /// Runs a team's kernel, which takes about `steps` steps between meetings, on one thread.
 pub fn launch_team(kernel: &'static str, steps: usize, body: impl FnOnce() + Send) -> Result<()> {
     let body = || fault::catch(body);
-    let outcome = if pool::threads()? > 1 && steps >= TEAM_PARALLEL { pool::install(body)? } else { body() };
+    let outcome =
+        if pool::threads()? > 1 && steps >= TEAM_PARALLEL { pool::install(body)? } else { body() };
     outcome.map_err(|fault| Error::Fault { kernel, fault })
 }
 

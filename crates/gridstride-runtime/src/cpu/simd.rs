@@ -19,7 +19,8 @@ impl Level {
         {
             use std::is_x86_feature_detected as has;
             if has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2") {
-                let wide = has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq");
+                let wide =
+                    has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq");
                 return if wide { Self::Avx512 } else { Self::Avx2 };
             }
         }

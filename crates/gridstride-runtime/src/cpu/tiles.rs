@@ -72,8 +72,12 @@ impl Array {
         unsafe {
             let wide = || slice::from_raw_parts_mut(tile.cast::<f32>(), count);
             match self.stored {
-                ScalarType::F16 => slice::from_raw_parts(from.cast::<f16>(), count).convert_to_f32_slice(wide()),
-                ScalarType::BF16 => slice::from_raw_parts(from.cast::<bf16>(), count).convert_to_f32_slice(wide()),
+                ScalarType::F16 => {
+                    slice::from_raw_parts(from.cast::<f16>(), count).convert_to_f32_slice(wide())
+                }
+                ScalarType::BF16 => {
+                    slice::from_raw_parts(from.cast::<bf16>(), count).convert_to_f32_slice(wide())
+                }
                 other => tile.copy_from_nonoverlapping(from, count * other.size()),
             }
         }
@@ -86,8 +90,12 @@ impl Array {
         unsafe {
             let wide = slice::from_raw_parts(tile.cast::<f32>(), count);
             match self.stored {
-                ScalarType::F16 => slice::from_raw_parts_mut(to.cast::<f16>(), count).convert_from_f32_slice(wide),
-                _ => slice::from_raw_parts_mut(to.cast::<bf16>(), count).convert_from_f32_slice(wide),
+                ScalarType::F16 => {
+                    slice::from_raw_parts_mut(to.cast::<f16>(), count).convert_from_f32_slice(wide)
+                }
+                _ => {
+                    slice::from_raw_parts_mut(to.cast::<bf16>(), count).convert_from_f32_slice(wide)
+                }
             }
         }
     }
@@ -129,9 +137,13 @@ impl<'a, const N: usize> Tiles<'a, N> {
             let tile = self.tiles[position].start();
             match self.inputs[position] {
                 Input::Uniform(..) => {}
-                Input::Array(array) if !array.stored.is_half() => return array.at(range.start).cast_const(),
+                Input::Array(array) if !array.stored.is_half() => {
+                    return array.at(range.start).cast_const();
+                }
                 // SAFETY: the caller's promise.
-                Input::Array(array) | Input::Output(array) => unsafe { array.widen(range.clone(), tile) },
+                Input::Array(array) | Input::Output(array) => unsafe {
+                    array.widen(range.clone(), tile)
+                },
             }
             tile.cast_const()
         })

@@ -47,7 +47,8 @@ impl Entry {
 fn write_atomically(path: &Path, cubin: &[u8]) -> io::Result<()> {
     let directory = path.parent().expect("an entry is in a directory");
     fs::create_dir_all(directory)?;
-    let mut file = tempfile::Builder::new().make_in(directory, |path| fs::File::create_new(path))?;
+    let mut file =
+        tempfile::Builder::new().make_in(directory, |path| fs::File::create_new(path))?;
     file.write_all(cubin)?;
     file.write_all(&Sha256::digest(cubin))?;
     file.persist(path)?;

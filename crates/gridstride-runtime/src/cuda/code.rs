@@ -74,7 +74,8 @@ impl Code {
 
     /// Hands `load` the cached cubin. If there is none, or `load` refuses it, compiles a new one.
     fn with_cubin<T>(&self, target: Target, load: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
-        let entry = Entry::new(self.symbol.to_str().expect("an ASCII identifier"), &self.source, target);
+        let entry =
+            Entry::new(self.symbol.to_str().expect("an ASCII identifier"), &self.source, target);
         if let Some(Ok(loaded)) = entry.read().map(|cubin| load(&cubin)) {
             return Ok(loaded);
         }

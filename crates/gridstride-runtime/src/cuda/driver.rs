@@ -10,6 +10,17 @@ use crate::{Error, Result, fork};
 /// The oldest driver that has every function we call, as CUDA spells versions.
 const OLDEST_DRIVER: i32 = 12_000;
 
+/// Every function that we call.
+const FUNCTIONS: &str = "\
+    cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSynchronize cuDeviceGet cuDeviceGetAttribute \
+    cuDeviceGetCount cuDeviceGetName cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 \
+    cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventSynchronize cuInit \
+    cuLaunchCooperativeKernel cuLaunchKernel cuMemAllocFromPoolAsync cuMemAlloc_v2 \
+    cuMemFreeAsync cuMemFreeHost cuMemFree_v2 cuMemHostAlloc cuMemPoolCreate \
+    cuMemPoolSetAttribute cuMemPoolTrimTo cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 \
+    cuMemsetD8Async cuModuleGetFunction cuModuleLoadData cuStreamCreate cuStreamDestroy_v2 \
+    cuStreamSynchronize cuStreamWaitEvent";
+
 /// Calls a function of the driver and turns its status into a `Result`.
 macro_rules! call {
     ($function:ident($($arg:expr),* $(,)?)) => {
@@ -89,7 +100,7 @@ fn start() -> Result<Driver, Failure> {
             return Err(fail("the NVIDIA driver (libcuda) is not installed"));
         }
         let exports = |name: &str| sys::culib().get::<extern "C" fn()>(name.as_bytes()).is_ok();
-        if !["cuInit", "cuDriverGetVersion", "cuDeviceGetCount"].into_iter().all(exports) {
+        if !exports("cuInit") || !exports("cuDriverGetVersion") {
             return Err(fail(STUB));
         }
         match sys::cuInit(0) {
@@ -105,9 +116,36 @@ fn start() -> Result<Driver, Failure> {
                 "the NVIDIA driver is for CUDA {major}.{minor}: install one for CUDA 12 or newer"
             )));
         }
+        if let Some(missing) = FUNCTIONS.split_whitespace().find(|name| !exports(name)) {
+            return Err(fail(&format!(
+                "the libcuda that was found lacks {missing}: install the NVIDIA driver"
+            )));
+        }
         match query!(cuDeviceGetCount()).map_err(|error| fail(&error.to_string()))? {
             0 => Err(Failure::NoGpu),
-            gpus => Ok(Driver { major: version as u32 / 1000, gpus: gpus as usize, generation: fork::generation() }),
+            gpus => Ok(Driver {
+                major: version as u32 / 1000,
+                gpus: gpus as usize,
+                generation: fork::generation(),
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_function_that_is_called_is_probed() {
+        let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/src/cuda/*.rs");
+        for path in glob::glob(sources).unwrap() {
+            let source = std::fs::read_to_string(path.unwrap()).unwrap();
+            let callees =
+                source.split('(').filter_map(|before| before.rsplit([' ', ':', '!']).next());
+            for name in callees.filter(|it| {
+                it.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+            }) {
+                assert!(super::FUNCTIONS.split_whitespace().any(|it| it == name), "{name}");
+            }
         }
     }
 }

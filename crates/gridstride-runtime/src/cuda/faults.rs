@@ -41,7 +41,9 @@ impl FaultCell {
     pub fn take(&self, stream: &Stream, record: u64) -> Error {
         // SAFETY: the cell is one word, and the wait keeps it alive until that is written.
         let cleared = unsafe {
-            stream.zero(self.address, size_of::<u64>()).and(call!(cuStreamSynchronize(stream.handle)))
+            stream
+                .zero(self.address, size_of::<u64>())
+                .and(call!(cuStreamSynchronize(stream.handle)))
         };
         let (kernel, fault) = lock(&CHECKS)[record as usize - 1].clone();
         cleared.err().unwrap_or(Error::Fault { kernel, fault })

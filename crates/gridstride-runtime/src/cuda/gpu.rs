@@ -48,7 +48,10 @@ impl Gpu {
         let count = Self::count()?;
         let gpus = GPUS.get_or_init(|| (0..count).map(Self::inspect).collect());
         let gpu = gpus.get(ordinal).ok_or_else(|| {
-            Error::Unavailable(format!("cannot use cuda:{ordinal}: the last GPU is cuda:{}", count - 1))
+            Error::Unavailable(format!(
+                "cannot use cuda:{ordinal}: the last GPU is cuda:{}",
+                count - 1
+            ))
         })?;
         gpu.as_ref().map_err(Error::clone)
     }
@@ -58,7 +61,8 @@ impl Gpu {
         // SAFETY: the driver has started, and `name` is as long as the call is told.
         let gpu = unsafe {
             let handle = query!(cuDeviceGet(ordinal as i32))?;
-            let get = |attribute| query!(cuDeviceGetAttribute(attribute, handle)).map(|it| it as u32);
+            let get =
+                |attribute| query!(cuDeviceGetAttribute(attribute, handle)).map(|it| it as u32);
             let mut name = [0_u8; 256];
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, handle))?;
             let architecture = 10 * get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
@@ -68,7 +72,10 @@ impl Gpu {
                 multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
                 memory: query!(cuDeviceTotalMem_v2(handle))? as u64,
                 target: Target::new(architecture, driver_major),
-                name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+                name: CStr::from_bytes_until_nul(&name)
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into(),
                 has_pools: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
                 handle,
                 context: OnceLock::new(),
@@ -84,7 +91,10 @@ impl Gpu {
     }
 
     pub fn describe(&self) -> String {
-        format!("{}, sm_{}, {} multiprocessors", self.name, self.target.architecture, self.multiprocessors)
+        format!(
+            "{}, sm_{}, {} multiprocessors",
+            self.name, self.target.architecture, self.multiprocessors
+        )
     }
 
     /// Fails if no kernel could be compiled for this GPU.
@@ -95,7 +105,8 @@ impl Gpu {
     /// Makes this GPU the calling thread's, until the result is dropped.
     pub(super) fn enter(&self) -> Result<Entered> {
         check_not_forked()?;
-        let context = self.context.get_or_init(|| self.create_context()).as_ref().map_err(Error::clone)?;
+        let context =
+            self.context.get_or_init(|| self.create_context()).as_ref().map_err(Error::clone)?;
         // SAFETY: the context is never released.
         unsafe { call!(cuCtxPushCurrent_v2(context.handle))? };
         Ok(Entered { pool: context.pool, bound_to_thread: PhantomData })

@@ -25,13 +25,18 @@ pub struct Target {
 
 impl Target {
     pub fn new(architecture: u32, driver_major: u32) -> Self {
-        let newest = if architecture < OLDEST_ARCHITECTURE_OF_13 { OLDEST_MAJOR } else { NEWEST_MAJOR };
+        let newest =
+            if architecture < OLDEST_ARCHITECTURE_OF_13 { OLDEST_MAJOR } else { NEWEST_MAJOR };
         Self { architecture, newest_major: newest.min(driver_major) }
     }
 
     pub fn options(self) -> [String; 3] {
         // Only `mul_add` may fuse, or the devices would disagree.
-        [format!("--gpu-architecture=sm_{}", self.architecture), "--fmad=false".into(), "--std=c++17".into()]
+        [
+            format!("--gpu-architecture=sm_{}", self.architecture),
+            "--fmad=false".into(),
+            "--std=c++17".into(),
+        ]
     }
 }
 
@@ -43,7 +48,14 @@ pub struct Nvrtc {
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
-type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
+type Create = unsafe extern "C" fn(
+    *mut Program,
+    *const c_char,
+    *const c_char,
+    c_int,
+    Strings,
+    Strings,
+) -> c_int;
 type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
@@ -77,7 +89,8 @@ impl Nvrtc {
 
     fn open(path: &Path) -> Option<Self> {
         let beside = path.parent().filter(|directory| !directory.as_os_str().is_empty());
-        let builtins = beside.and_then(|directory| matches(directory, "libnvrtc-builtins.so*").next());
+        let builtins =
+            beside.and_then(|directory| matches(directory, "libnvrtc-builtins.so*").next());
         // SAFETY: these are NVIDIA's libraries, from where the user installed or named them.
         unsafe {
             let _builtins = builtins.and_then(|path| Library::new(&path).ok());
@@ -90,19 +103,35 @@ impl Nvrtc {
     /// The cubin of `source`, or the compiler's complaint.
     pub fn compile(&self, source: &str, target: Target) -> Result<Vec<u8>, String> {
         let c_string = |text: &str| CString::new(text).expect("the emitter writes no NUL");
-        let (source, options) = (c_string(source), target.options().map(|option| c_string(&option)));
+        let (source, options) =
+            (c_string(source), target.options().map(|option| c_string(&option)));
         let options = options.each_ref().map(|option| option.as_ptr());
         // SAFETY: each function has the type that nvrtc.h gives it, and each output is as long as
         // NVRTC said it would be.
         unsafe {
-            let (create, destroy) = (self.function::<Create>("nvrtcCreateProgram")?, self.function::<Destroy>("nvrtcDestroyProgram")?);
+            let (create, destroy) = (
+                self.function::<Create>("nvrtcCreateProgram")?,
+                self.function::<Destroy>("nvrtcDestroyProgram")?,
+            );
             let mut program = ptr::null_mut();
-            succeed(create(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, ptr::null(), ptr::null()))?;
+            succeed(create(
+                &mut program,
+                source.as_ptr(),
+                c"kernel.cu".as_ptr(),
+                0,
+                ptr::null(),
+                ptr::null(),
+            ))?;
             let output = |what: &str| {
                 let mut size = 0;
-                succeed(self.function::<GetSize>(&format!("nvrtcGet{what}Size"))?(program, &mut size))?;
+                succeed(self.function::<GetSize>(&format!("nvrtcGet{what}Size"))?(
+                    program, &mut size,
+                ))?;
                 let mut bytes = vec![0; size];
-                succeed(self.function::<GetBytes>(&format!("nvrtcGet{what}"))?(program, bytes.as_mut_ptr()))?;
+                succeed(self.function::<GetBytes>(&format!("nvrtcGet{what}"))?(
+                    program,
+                    bytes.as_mut_ptr(),
+                ))?;
                 Ok(bytes)
             };
             let cubin = self.function::<Compile>("nvrtcCompileProgram").and_then(|compile| {
@@ -144,7 +173,9 @@ fn candidates(major: u32) -> impl Iterator<Item = PathBuf> {
     let in_package = format!("lib/python3*/*-packages/nvidia/*/lib/{name}");
     let patterns = [format!("lib64/{name}"), format!("lib/{name}"), in_package];
 
-    let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os);
+    let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"]
+        .into_iter()
+        .filter_map(env::var_os);
     let programs = env::var_os("PATH").unwrap_or_default();
     let installed = env::split_paths(&programs).filter_map(|bin| Some(bin.parent()?.to_owned()));
     let usual = [dirs::home_dir().map(|home| home.join(".local")), Some("/usr/local/cuda".into())];
@@ -152,6 +183,8 @@ fn candidates(major: u32) -> impl Iterator<Item = PathBuf> {
     // A relative prefix would load code from wherever the program happens to run.
     let prefixes: Vec<_> = prefixes.filter(|prefix| prefix.is_absolute()).collect();
 
-    let search = move |prefix: PathBuf| patterns.clone().into_iter().flat_map(move |it| matches(&prefix, &it));
+    let search = move |prefix: PathBuf| {
+        patterns.clone().into_iter().flat_map(move |it| matches(&prefix, &it))
+    };
     [PathBuf::from(name)].into_iter().chain(prefixes.into_iter().flat_map(search))
 }

@@ -39,8 +39,10 @@ impl Stream {
         let _entered = gpu.enter()?;
         let fault_cell = Arc::new(FaultCell::new(gpu)?);
         // SAFETY: the context is current.
-        let handle = unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
-        let stream = Self { gpu, handle, fault_cell, suspects: Mutex::default(), staging: Mutex::default() };
+        let handle =
+            unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        let stream =
+            Self { gpu, handle, fault_cell, suspects: Mutex::default(), staging: Mutex::default() };
         // SAFETY: the cell is one word, and lives as long as the stream.
         unsafe { stream.zero(stream.fault_cell.address, size_of::<u64>())? };
         Ok(stream)
@@ -171,7 +173,11 @@ impl Stream {
         // SAFETY: the context is current. The driver keeps the event until it has been waited for.
         unsafe {
             let event = query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
-            let queued = call!(cuEventRecord(event, other.handle)).and(call!(cuStreamWaitEvent(self.handle, event, 0)));
+            let queued = call!(cuEventRecord(event, other.handle)).and(call!(cuStreamWaitEvent(
+                self.handle,
+                event,
+                0
+            )));
             call!(cuEventDestroy_v2(event)).and(queued)?;
         }
         self.suspect(&theirs);
@@ -183,21 +189,52 @@ impl Stream {
     /// # Safety
     ///
     /// `words` are arguments for `code`'s parameters, and this stream may use their buffers.
-    pub unsafe fn launch(&self, code: &Code, shape: Shape, cooperative: bool, words: &[u64]) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        code: &Code,
+        shape: Shape,
+        cooperative: bool,
+        words: &[u64],
+    ) -> Result<()> {
         let _entered = self.gpu.enter()?;
         let function = code.function(self.gpu)?;
         let report = code.fault_tag().map(|tag| [self.fault_cell.address, tag]);
         // The driver reads as many bytes as each parameter has, and they come first in a word.
         const { assert!(cfg!(target_endian = "little")) };
         let words = words.iter().chain(report.iter().flatten());
-        let mut params: Vec<*mut c_void> = words.map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
-        let (blocks, threads, params) = (shape.blocks as u32, shape.threads as u32, params.as_mut_ptr());
+        let mut params: Vec<*mut c_void> =
+            words.map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
+        let (blocks, threads, params) =
+            (shape.blocks as u32, shape.threads as u32, params.as_mut_ptr());
         // SAFETY: the caller's promise.
         unsafe {
             if cooperative {
-                call!(cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, 0, self.handle, params))?;
+                call!(cuLaunchCooperativeKernel(
+                    function,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    0,
+                    self.handle,
+                    params
+                ))?;
             } else {
-                call!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, self.handle, params, ptr::null_mut()))?;
+                call!(cuLaunchKernel(
+                    function,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    0,
+                    self.handle,
+                    params,
+                    ptr::null_mut()
+                ))?;
             }
         }
         if report.is_some() {
@@ -211,6 +248,8 @@ impl Drop for Stream {
     fn drop(&mut self) {
         let Ok(_entered) = self.gpu.enter() else { return };
         // SAFETY: the handle is ours. Its work must end before the cell and the staging are freed.
-        _ = unsafe { call!(cuStreamSynchronize(self.handle)).and(call!(cuStreamDestroy_v2(self.handle))) };
+        _ = unsafe {
+            call!(cuStreamSynchronize(self.handle)).and(call!(cuStreamDestroy_v2(self.handle)))
+        };
     }
 }

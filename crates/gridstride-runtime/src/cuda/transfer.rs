@@ -31,7 +31,9 @@ impl Staging {
             let memory = query!(cuMemHostAlloc(2 * CHUNK + size_of::<u64>(), 0))?.cast();
             let mut staging = Self { gpu, memory, done: Vec::new() };
             for _ in 0..2 {
-                staging.done.push(query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?);
+                staging.done.push(query!(cuEventCreate(
+                    sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
+                ))?);
             }
             Ok(staging)
         }
@@ -46,7 +48,13 @@ impl Staging {
     /// # Safety
     ///
     /// `from` can be read and `stream` may write `to`, for `bytes` bytes.
-    pub unsafe fn upload(&mut self, stream: sys::CUstream, from: *const u8, to: u64, bytes: usize) -> Result<()> {
+    pub unsafe fn upload(
+        &mut self,
+        stream: sys::CUstream,
+        from: *const u8,
+        to: u64,
+        bytes: usize,
+    ) -> Result<()> {
         for (offset, size) in chunks(bytes) {
             let (chunk, done) = self.chunk(offset);
             // SAFETY: the caller's promise; and the chunk is written only after its last copy.
@@ -79,7 +87,9 @@ impl Staging {
             if let Some(address) = extra {
                 call!(cuMemcpyDtoHAsync_v2(word.cast(), address, size_of::<u64>(), stream))?;
             }
-            let empty = |(offset, size)| to.add(offset).copy_from_nonoverlapping(self.chunk(offset).0, size);
+            let empty = |(offset, size)| {
+                to.add(offset).copy_from_nonoverlapping(self.chunk(offset).0, size)
+            };
             let mut in_flight = None;
             for (offset, size) in chunks(bytes) {
                 let (chunk, done) = self.chunk(offset);

@@ -30,7 +30,8 @@ pub fn for_each<P: Params, C: Call>(
     if stream.device() == DeviceId::Cpu {
         return run_natively(signature, kernel, len, raw, LEAST_PIECE, (), drop);
     }
-    let build: Build = |builder, signature, _| lower::<P, C, _, ()>(builder, signature, |_| Value::UNIT);
+    let build: Build =
+        |builder, signature, _| lower::<P, C, _, ()>(builder, signature, |_| Value::UNIT);
     Recipe::new(build).launch(stream.limits().streaming(len), &arguments)
 }
 
@@ -45,7 +46,8 @@ pub fn reduce<P: Params, T: Scalar, C: Call<Output = T>, R: Reducer<T::Compute>>
 ) -> Result<Reduced<T::Compute>> {
     let (arguments, raw) = bind::<P>(stream, signature, len, &args)?;
     if stream.device() == DeviceId::Cpu {
-        let total = run_natively(signature, kernel, len, raw, LEAST_REDUCED_PIECE, reducer, T::cast)?;
+        let total =
+            run_natively(signature, kernel, len, raw, LEAST_REDUCED_PIECE, reducer, T::cast)?;
         return Buffer::from_slice(stream, &[total]).map(Reduced);
     }
     let build: Build = |builder, signature, _| {
@@ -64,7 +66,9 @@ fn bind<'a, P: Params>(
 ) -> Result<(Arguments<'a>, P::Raw)> {
     // Below this, adding a stride to an index cannot wrap.
     if isize::try_from(len).is_err() {
-        return Err(signature.invalid(format!("cannot launch over {len} indices: the limit is 2^63 - 1")));
+        return Err(
+            signature.invalid(format!("cannot launch over {len} indices: the limit is 2^63 - 1"))
+        );
     }
     let mut arguments = Arguments::new(stream, signature, Some(len));
     arguments.push(Binding::Scalar(len as u64))?;

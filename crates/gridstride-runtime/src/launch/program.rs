@@ -50,7 +50,8 @@ impl Recipe {
         }
         let (max_threads, cooperative) = (self.max_threads, self.cooperative);
         let program = self.program(arguments.signature)?;
-        let for_cuda = || program.cuda.get_or_init(|| cuda::Code::new(&program.kernel, max_threads));
+        let for_cuda =
+            || program.cuda.get_or_init(|| cuda::Code::new(&program.kernel, max_threads));
         let simulate = |seed| {
             let code = program.simulated.get_or_init(|| sim::Code::new(&program.kernel));
             // SAFETY: the words are those of this program's parameters, in host memory and borrowed.
@@ -74,14 +75,17 @@ impl Recipe {
     }
 
     fn program(self, signature: &'static Signature) -> Result<Arc<Program>> {
-        static PROGRAMS: LazyLock<RwLock<HashMap<Key, Arc<Program>>>> = LazyLock::new(RwLock::default);
+        static PROGRAMS: LazyLock<RwLock<HashMap<Key, Arc<Program>>>> =
+            LazyLock::new(RwLock::default);
         let Self { build, layouts, max_threads, .. } = self;
         let key = (build as usize, std::ptr::from_ref(signature).addr(), layouts, max_threads);
         if let Some(known) = PROGRAMS.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return Ok(known.clone());
         }
-        let kernel = Builder::kernel(signature.name, |builder| build(builder, signature, &key.2))
-            .map_err(|error| Error::Compile { kernel: signature.name, message: error.to_string() })?;
+        let kernel =
+            Builder::kernel(signature.name, |builder| build(builder, signature, &key.2)).map_err(
+                |error| Error::Compile { kernel: signature.name, message: error.to_string() },
+            )?;
         let program = Program { kernel, simulated: OnceLock::new(), cuda: OnceLock::new() };
         let mut programs = PROGRAMS.write().unwrap_or_else(PoisonError::into_inner);
         Ok(programs.entry(key).or_insert_with(|| Arc::new(program)).clone())

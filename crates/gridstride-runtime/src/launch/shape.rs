@@ -83,8 +83,10 @@ impl Limits {
     /// At most one block on each multiprocessor: that always fits, and meetings are cheapest.
     pub(super) fn team(self, lanes: usize) -> Shape {
         let most_blocks = self.multiprocessors.min(DeviceTeam::MAX_BLOCKS);
-        let blocks = if lanes <= self.team_threads { 1 } else { self.covering(lanes, most_blocks).blocks };
-        let threads = lanes.div_ceil(blocks).clamp(1, self.team_threads).next_multiple_of(WARP_SIZE);
+        let blocks =
+            if lanes <= self.team_threads { 1 } else { self.covering(lanes, most_blocks).blocks };
+        let threads =
+            lanes.div_ceil(blocks).clamp(1, self.team_threads).next_multiple_of(WARP_SIZE);
         Shape { blocks, threads }
     }
 }

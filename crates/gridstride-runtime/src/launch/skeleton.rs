@@ -14,7 +14,12 @@ use crate::level::{Grid, Reducer, grid_reduce, grid_reduce_scratch};
 use crate::{Buffer, Reduced, Result};
 
 #[device]
-fn fold<V: Words>(grid: Grid, len: usize, reducer: impl Reducer<V>, item: impl Fn(usize) -> V) -> V {
+fn fold<V: Words>(
+    grid: Grid,
+    len: usize,
+    reducer: impl Reducer<V>,
+    item: impl Fn(usize) -> V,
+) -> V {
     let mut total = reducer.identity();
     for index in grid.stride(len) {
         total = reducer.combine(total, item(index));
@@ -52,12 +57,14 @@ impl<V: Words, R: Reducer<V>> Skeleton<V, R> {
 impl<T: Scalar, R: Reducer<T>> Skeleton<T, R> {
     /// Combines `total` over the grid. Adds the parameters that [`launch_reduction`] supplies.
     pub fn finish(builder: &mut Builder, total: Value) -> Lowered {
-        let scratch = Value::Slice(builder.buffer_param("scratch", ScalarType::U64, Access::Shared));
+        let scratch =
+            Value::Slice(builder.buffer_param("scratch", ScalarType::U64, Access::Shared));
         let result = Value::Slice(builder.buffer_param("result", T::TYPE, Access::Shared));
-        let function = Function::called_by(|(grid, reducer, total, scratch, result): (_, R, T, _, _)| {
-            // SAFETY: this closure is never called; `launch_reduction` keeps the promise.
-            unsafe { grid_reduce::on_device(grid, reducer, total, scratch, result) }
-        });
+        let function =
+            Function::called_by(|(grid, reducer, total, scratch, result): (_, R, T, _, _)| {
+                // SAFETY: this closure is never called; `launch_reduction` keeps the promise.
+                unsafe { grid_reduce::on_device(grid, reducer, total, scratch, result) }
+            });
         builder.call(function, &[GRID, REDUCER, total, scratch, result])
     }
 }

@@ -29,7 +29,8 @@ pub fn team<P: Params, C: Call<Output = ()>>(
     if is_native {
         return cpu::launch_team(signature.name, work.steps, move || {
             // SAFETY: the arguments stay borrowed until this returns, and none has owned elements.
-            let (scratch, params) = unsafe { (Param::from_raw(raw_scratch, 0), P::from_raw(raw, 0)) };
+            let (scratch, params) =
+                unsafe { (Param::from_raw(raw_scratch, 0), P::from_raw(raw, 0)) };
             kernel(DeviceTeam::native(scratch), params).run();
         });
     }
@@ -37,7 +38,8 @@ pub fn team<P: Params, C: Call<Output = ()>>(
         let scratch = SharedSlice::<u64>::declare(builder, "scratch", &Expr::constant(0_usize));
         lower::<P, C>(builder, signature, DeviceTeam::lowered(scratch))
     };
-    let recipe = Recipe { max_threads: Shape::MAX_THREADS, cooperative: true, ..Recipe::new(build) };
+    let recipe =
+        Recipe { max_threads: Shape::MAX_THREADS, cooperative: true, ..Recipe::new(build) };
     recipe.launch(stream.limits().team(work.lanes), &arguments)
 }
 
@@ -50,7 +52,8 @@ pub fn lanes<P: Params, C: Call<Output = ()>>(
     args: P::Arg,
 ) -> Result<()> {
     let Shape { blocks, threads } = shape;
-    let has_whole_warps = (1..=Shape::MAX_THREADS).contains(&threads) && threads.is_multiple_of(WARP_SIZE);
+    let has_whole_warps =
+        (1..=Shape::MAX_THREADS).contains(&threads) && threads.is_multiple_of(WARP_SIZE);
     if !has_whole_warps || !(1..=Shape::MAX_BLOCKS).contains(&blocks) {
         return Err(signature.invalid(format!(
             "cannot launch {blocks} blocks of {threads} threads: \
@@ -65,7 +68,11 @@ pub fn lanes<P: Params, C: Call<Output = ()>>(
 }
 
 /// Calls the kernel once, with `handle` as its first argument.
-fn lower<P: Params, C: Call>(builder: &mut Builder, signature: &Signature, handle: Value) -> Lowered {
+fn lower<P: Params, C: Call>(
+    builder: &mut Builder,
+    signature: &Signature,
+    handle: Value,
+) -> Lowered {
     let mut args = P::declare_all(builder, signature.params, &Expr::constant(0_usize));
     args.insert(0, handle);
     builder.call(C::function(), &args)

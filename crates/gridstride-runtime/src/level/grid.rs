@@ -166,7 +166,12 @@ impl Grid {
 fn shuffle_xor(builder: &mut Builder, args: &[Value]) -> Lowered {
     args[1].map_scalars(&mut |value| {
         let result = builder.var("other", value.ty(), false);
-        builder.push(Stmt::ShuffleXor { result, value, bits: args[2].scalar(), site: builder.site() });
+        builder.push(Stmt::ShuffleXor {
+            result,
+            value,
+            bits: args[2].scalar(),
+            site: builder.site(),
+        });
         Ok(Expr::Var(result))
     })
 }

@@ -9,7 +9,7 @@ mod team;
 pub use columns::{Columns, ColumnsMut, Indices};
 pub use grid::{Grid, has_lanes};
 pub use gridstride_lang::ir::WARP_SIZE;
-pub(crate) use reduce::{grid_reduce, grid_reduce_scratch};
 pub use reduce::warp_reduce;
+pub(crate) use reduce::{grid_reduce, grid_reduce_scratch};
 pub use reducer::{Max, Min, Reducer, Sum};
 pub use team::DeviceTeam;

@@ -18,7 +18,12 @@ pub const TOTALS: usize = 16;
 ///
 /// Every lane of the warp gets here with the same `width`, a power of two up to the warp's size.
 #[device]
-pub unsafe fn warp_reduce<V: Words>(grid: Grid, width: usize, reducer: impl Reducer<V>, mut value: V) -> V {
+pub unsafe fn warp_reduce<V: Words>(
+    grid: Grid,
+    width: usize,
+    reducer: impl Reducer<V>,
+    mut value: V,
+) -> V {
     for step in 0..5 {
         let distance = 1_u32 << step;
         if distance < width as u32 {

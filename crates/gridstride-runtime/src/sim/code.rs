@@ -23,17 +23,47 @@ pub struct Address {
 }
 
 pub enum Instruction {
-    Copy { to: Register, from: Register },
-    Compute { to: Register, evaluate: Evaluate, operands: [Register; 3] },
-    Load { to: Register, from: Address },
-    Store { to: Address, from: Register },
+    Copy {
+        to: Register,
+        from: Register,
+    },
+    Compute {
+        to: Register,
+        evaluate: Evaluate,
+        operands: [Register; 3],
+    },
+    Load {
+        to: Register,
+        from: Address,
+    },
+    Store {
+        to: Address,
+        from: Register,
+    },
     /// With nothing to add, this is how a thread waits, so it ends the thread's turn.
-    Atomic { to: Register, at: Address, addend: Option<Register> },
-    Check { holds: Register, kind: FaultKind, values: Vec<Register>, site: Site },
+    Atomic {
+        to: Register,
+        at: Address,
+        addend: Option<Register>,
+    },
+    Check {
+        holds: Register,
+        kind: FaultKind,
+        values: Vec<Register>,
+        site: Site,
+    },
     Jump(usize),
-    JumpUnless { condition: Register, target: usize },
+    JumpUnless {
+        condition: Register,
+        target: usize,
+    },
     Barrier(Site),
-    ShuffleXor { to: Register, value: Register, bits: Register, site: Site },
+    ShuffleXor {
+        to: Register,
+        value: Register,
+        bits: Register,
+        site: Site,
+    },
     Exit,
 }
 
@@ -149,8 +179,13 @@ impl Assembler {
     fn assign(&mut self, to: Register, expr: &Expr) {
         let instruction = match expr {
             Expr::Op(op, ty, args) => {
-                let operands = [0, 1, 2].map(|position| args.get(position).map_or(to, |arg| self.operand(arg)));
-                Instruction::Compute { to, evaluate: eval::select(*op, args[0].ty(), *ty), operands }
+                let operands = [0, 1, 2]
+                    .map(|position| args.get(position).map_or(to, |arg| self.operand(arg)));
+                Instruction::Compute {
+                    to,
+                    evaluate: eval::select(*op, args[0].ty(), *ty),
+                    operands,
+                }
             }
             _ => Instruction::Copy { to, from: self.operand(expr) },
         };
@@ -187,12 +222,22 @@ impl Assembler {
             Stmt::Let(var, value) | Stmt::Assign(var, value) => self.assign(var.id, value),
             Stmt::Declare(_) => {}
             &Stmt::Array { pointer, len, space } => {
-                self.code.arrays.push(Array { pointer: pointer.id, element: pointer.ty.scalar(), len, space });
+                self.code.arrays.push(Array {
+                    pointer: pointer.id,
+                    element: pointer.ty.scalar(),
+                    len,
+                    space,
+                });
             }
             Stmt::Load { result, from, bound } => {
                 if let Some(len) = bound {
                     let values = [from.index.clone(), len.clone()];
-                    self.check(&Expr::op(Op::Lt, values.clone()), FaultKind::Index, &values, from.site);
+                    self.check(
+                        &Expr::op(Op::Lt, values.clone()),
+                        FaultKind::Index,
+                        &values,
+                        from.site,
+                    );
                 }
                 self.load(result.id, from, 0);
             }
@@ -246,7 +291,9 @@ impl Assembler {
             Stmt::Atomic { result, at, access } => {
                 let addend = match access {
                     Atomic::Acquire => None,
-                    Atomic::ReleaseAdd(it) | Atomic::AcquireReleaseAdd(it) => Some(self.operand(it)),
+                    Atomic::ReleaseAdd(it) | Atomic::AcquireReleaseAdd(it) => {
+                        Some(self.operand(it))
+                    }
                 };
                 let at = self.address(at, 0);
                 self.emit(Instruction::Atomic { to: result.id, at, addend });

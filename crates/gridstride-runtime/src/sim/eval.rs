@@ -27,8 +27,12 @@ macro_rules! with_type {
 
 /// Makes an [`Evaluate`] of an expression over operands of type `T`.
 macro_rules! lift {
-    (|$a:ident| $body:expr) => { lift!(|$a, _b, _c| $body) };
-    (|$a:ident, $b:ident| $body:expr) => { lift!(|$a, $b, _c| $body) };
+    (|$a:ident| $body:expr) => {
+        lift!(|$a, _b, _c| $body)
+    };
+    (|$a:ident, $b:ident| $body:expr) => {
+        lift!(|$a, $b, _c| $body)
+    };
     (|$a:ident, $b:ident, $c:ident| $body:expr) => {
         |a, b, c| {
             let ($a, $b, $c) = (T::from_word(a), T::from_word(b), T::from_word(c));

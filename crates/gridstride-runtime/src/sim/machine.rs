@@ -30,7 +30,8 @@ pub unsafe fn run(code: &Code, shape: Shape, words: &[u64], seed: u64) -> Result
         match *param {
             Param::Scalar(var) => registers[var.id] = next(),
             Param::Buffer { pointer, len, .. } => {
-                let array = Array { start: next() as *mut u8, len: next(), element: pointer.ty.scalar() };
+                let array =
+                    Array { start: next() as *mut u8, len: next(), element: pointer.ty.scalar() };
                 registers[pointer.id] = (buffers.len() as u64) << OFFSET_BITS;
                 registers[len.id] = array.len;
                 buffers.push(array);
@@ -86,9 +87,17 @@ struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    fn new(code: &'a Code, shape: Shape, blocks: Range<usize>, registers: &[u64], buffers: &[Array]) -> Self {
+    fn new(
+        code: &'a Code,
+        shape: Shape,
+        blocks: Range<usize>,
+        registers: &[u64],
+        buffers: &[Array],
+    ) -> Self {
         let (mut threads, mut memory) = (Vec::<Thread>::new(), Vec::new());
-        for (block, thread) in blocks.clone().flat_map(|it| (0..shape.threads).map(move |thread| (it, thread))) {
+        for (block, thread) in
+            blocks.clone().flat_map(|it| (0..shape.threads).map(move |thread| (it, thread)))
+        {
             let mut registers = registers.to_vec();
             for &(position, register) in &code.positions {
                 registers[register] = match position {
@@ -101,10 +110,16 @@ impl<'a> Machine<'a> {
             let mut arrays = buffers.to_vec();
             for declared in &code.arrays {
                 arrays.push(match threads.last() {
-                    Some(neighbour) if declared.space == Space::Block && thread > 0 => neighbour.arrays[arrays.len()],
+                    Some(neighbour) if declared.space == Space::Block && thread > 0 => {
+                        neighbour.arrays[arrays.len()]
+                    }
                     _ => {
                         let words = memory.push_mut(vec![0_u64; declared.len]);
-                        Array { start: words.as_mut_ptr().cast(), len: declared.len as u64, element: declared.element }
+                        Array {
+                            start: words.as_mut_ptr().cast(),
+                            len: declared.len as u64,
+                            element: declared.element,
+                        }
                     }
                 });
             }
@@ -132,7 +147,9 @@ impl<'a> Machine<'a> {
             }
         }
         self.threads.iter().try_for_each(|thread| match thread.state {
-            State::AtBarrier(site) | State::AtShuffle(site) => Err(Fault::new(FaultKind::Deadlock, site, Vec::new())),
+            State::AtBarrier(site) | State::AtShuffle(site) => {
+                Err(Fault::new(FaultKind::Deadlock, site, Vec::new()))
+            }
             State::Ready | State::Done => Ok(()),
         })
     }
@@ -143,12 +160,16 @@ impl<'a> Machine<'a> {
         self.busy_in_warp[warp] -= 1;
         self.busy_in_block[block] -= 1;
         let lanes = warp * WARP_SIZE..(warp + 1) * WARP_SIZE;
-        if self.busy_in_warp[warp] == 0 && self.all_wait(&lanes, |it| matches!(it, State::AtShuffle(_))) {
+        if self.busy_in_warp[warp] == 0
+            && self.all_wait(&lanes, |it| matches!(it, State::AtShuffle(_)))
+        {
             self.shuffle(lanes.clone());
             self.resume(lanes);
         }
         let members = block * self.block_size..(block + 1) * self.block_size;
-        if self.busy_in_block[block] == 0 && self.all_wait(&members, |it| matches!(it, State::AtBarrier(_))) {
+        if self.busy_in_block[block] == 0
+            && self.all_wait(&members, |it| matches!(it, State::AtBarrier(_)))
+        {
             self.resume(members);
         }
     }
@@ -174,7 +195,9 @@ impl<'a> Machine<'a> {
         let offers: [_; WARP_SIZE] = std::array::from_fn(|lane| {
             let Thread { next, registers, .. } = &lanes[lane];
             match self.code.instructions[next - 1] {
-                Instruction::ShuffleXor { to, value, bits, .. } => Some((to, registers[value], registers[bits])),
+                Instruction::ShuffleXor { to, value, bits, .. } => {
+                    Some((to, registers[value], registers[bits]))
+                }
                 _ => None,
             }
         });
@@ -207,7 +230,11 @@ impl Thread {
                 }
                 Instruction::Check { holds, kind, ref values, site } => {
                     if registers[holds] == 0 {
-                        return Err(Fault::new(kind, site, values.iter().map(|it| registers[*it]).collect()));
+                        return Err(Fault::new(
+                            kind,
+                            site,
+                            values.iter().map(|it| registers[*it]).collect(),
+                        ));
                     }
                 }
                 Instruction::Load { to, ref from } => self.registers[to] = self.load(from)?,

@@ -25,7 +25,12 @@ pub fn read_vector(path: impl AsRef<Path>) -> Result<Vec<f64>, FileError> {
     let matrix = read_matrix(path)?;
     let len = match matrix.shape() {
         (len, 1) | (1, len) => len,
-        shape => return Err(FileError::new(path, format!("expected one row or one column, but the shape is {shape:?}"))),
+        shape => {
+            return Err(FileError::new(
+                path,
+                format!("expected one row or one column, but the shape is {shape:?}"),
+            ));
+        }
     };
     let mut vector = cpu::filled_vec(len, 0.0).map_err(|error| FileError::new(path, error))?;
     matrix.entries().for_each(|(row, column, value)| vector[row + column] = value);
@@ -37,7 +42,9 @@ fn read_npy(path: &Path) -> io::Result<Vec<f64>> {
         // The vector grows with what the file holds, not with what it promises.
         let mut vector = Vec::new();
         for value in file.data::<T>().map_err(io::Error::other)? {
-            vector.push(value.map_err(|_| io::Error::other("the file ends before its last value"))?.cast());
+            vector.push(
+                value.map_err(|_| io::Error::other("the file ends before its last value"))?.cast(),
+            );
         }
         Ok(vector)
     }
@@ -45,16 +52,26 @@ fn read_npy(path: &Path) -> io::Result<Vec<f64>> {
     let file = NpyFile::new(BufReader::new(File::open(path)?))
         .map_err(|error| io::Error::other(format!("not a NumPy file: {error}")))?;
     if file.shape().iter().filter(|extent| **extent != 1).count() > 1 {
-        return Err(io::Error::other(format!("expected one row or one column, but the shape is {:?}", file.shape())));
+        return Err(io::Error::other(format!(
+            "expected one row or one column, but the shape is {:?}",
+            file.shape()
+        )));
     }
     let dtype = file.dtype();
-    let kind = if let DType::Plain(plain) = &dtype { Some((plain.type_char(), plain.size_field())) } else { None };
+    let kind = if let DType::Plain(plain) = &dtype {
+        Some((plain.type_char(), plain.size_field()))
+    } else {
+        None
+    };
     match kind {
         Some((TypeChar::Float, 8)) => widen::<f64>(file),
         Some((TypeChar::Float, 4)) => widen::<f32>(file),
         Some((TypeChar::Int, 8)) => widen::<i64>(file),
         Some((TypeChar::Int, 4)) => widen::<i32>(file),
-        _ => Err(io::Error::other(format!("the dtype is {}, not float64, float32, int64 or int32", dtype.descr()))),
+        _ => Err(io::Error::other(format!(
+            "the dtype is {}, not float64, float32, int64 or int32",
+            dtype.descr()
+        ))),
     }
 }
 
@@ -70,7 +87,10 @@ impl VectorFile {
     pub fn new(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
         if !has_extension(path, "mtx") && !has_extension(path, "npy") {
-            return Err(FileError::new(path, "cannot tell the format: end the name in .mtx or .npy"));
+            return Err(FileError::new(
+                path,
+                "cannot tell the format: end the name in .mtx or .npy",
+            ));
         }
         if path.is_dir() {
             return Err(FileError::new(path, "cannot write: it is a directory"));
@@ -85,7 +105,11 @@ impl VectorFile {
         let write = || {
             let draft = self.draft()?;
             let mut writer = BufWriter::new(draft.as_file());
-            if has_extension(&self.0, "npy") { write_npy(&mut writer, vector)? } else { write_market(&mut writer, vector)? }
+            if has_extension(&self.0, "npy") {
+                write_npy(&mut writer, vector)?
+            } else {
+                write_market(&mut writer, vector)?
+            }
             writer.into_inner()?.sync_all()?;
             draft.persist(self.target())?;
             Ok(())

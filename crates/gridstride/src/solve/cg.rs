@@ -38,7 +38,11 @@ pub fn cg(
 ) -> Result<(Vec<f64>, Info)> {
     check_len("cg", "b", b.len(), a.shape().0, "rows")?;
     let mut x = Buffer::zeros(stream, b.len())?;
-    let info = Cg::new(stream, a, preconditioner)?.solve(&Buffer::from_slice(stream, b)?, &mut x, params)?;
+    let info = Cg::new(stream, a, preconditioner)?.solve(
+        &Buffer::from_slice(stream, b)?,
+        &mut x,
+        params,
+    )?;
     Ok((x.to_vec()?, info))
 }
 
@@ -53,10 +57,15 @@ pub struct Cg<'a> {
 
 impl<'a> Cg<'a> {
     /// Copies `matrix` to the device, and gets the kernels ready. It must be square.
-    pub fn new(stream: &Stream, matrix: &'a CsrMatrix, preconditioner: Preconditioner) -> Result<Self> {
+    pub fn new(
+        stream: &Stream,
+        matrix: &'a CsrMatrix,
+        preconditioner: Preconditioner,
+    ) -> Result<Self> {
         let (rows, cols) = matrix.shape();
         if rows != cols {
-            let message = format!("cg: the matrix must be square, but has {rows} rows and {cols} columns");
+            let message =
+                format!("cg: the matrix must be square, but has {rows} rows and {cols} columns");
             return Err(Error::InvalidArgument(message));
         }
         if !matches!(stream.device(), DeviceId::Cuda(_)) {
@@ -68,7 +77,8 @@ impl<'a> Cg<'a> {
             Preconditioner::Jacobi => Some(inverse_diagonal(stream, matrix)?),
         };
         let space = Workspace::new(stream, matrix.to_device(stream)?.matrix, weights)?;
-        let mut solver = Self { stream: stream.clone(), matrix, space, best: Buffer::zeros(stream, rows)? };
+        let mut solver =
+            Self { stream: stream.clone(), matrix, space, best: Buffer::zeros(stream, rows)? };
         solver.load_kernels()?;
         Ok(solver)
     }
@@ -81,7 +91,8 @@ impl<'a> Cg<'a> {
         call_kernel(stream, Assign { x: &one, y: &mut x })?;
         let state = call_kernel(stream, Restart { space, b: best, x: best })?;
         let until = Until { iterations: 0, low_rr: 0.0, high_rr: 0.0 };
-        call_kernel(stream, Iterate { space, state, until, x: &mut x, best, keeps_best: false }).map(drop)
+        call_kernel(stream, Iterate { space, state, until, x: &mut x, best, keeps_best: false })
+            .map(drop)
     }
 
     /// Solves `a x = b`, starting from `x`. After a failure, `x` is the best finite iterate.
@@ -102,7 +113,9 @@ impl<'a> Cg<'a> {
         check_len("cg", "x", x.len(), rows, "columns")?;
         for (name, value) in [("rtol", params.rtol), ("atol", params.atol)] {
             if !(0.0..f64::INFINITY).contains(&value) {
-                return Err(Error::InvalidArgument(format!("cg: {name} must be finite and at least 0, not {value}")));
+                return Err(Error::InvalidArgument(format!(
+                    "cg: {name} must be finite and at least 0, not {value}"
+                )));
             }
         }
         let b_norm = call_kernel(&self.stream, Norm { x: b })?;
@@ -172,8 +185,11 @@ impl Solve<'_, '_> {
             }
             let target = match has_drifted {
                 false => self.tolerance.max(FIRST_DESCENT * current),
-                // Below the tolerance, to leave room for more drift.
-                true => (self.tolerance * 0.5_f64.powi(fruitless + 1)).max(LATER_DESCENT * current),
+                // The further the last descent missed, the more room the next one leaves for drift.
+                true => {
+                    let margin = (self.tolerance / current).powi(2) * 0.5_f64.powi(fruitless);
+                    (self.tolerance * margin).max(LATER_DESCENT * current)
+                }
             };
             let ending = self.descend(state, target, !has_drifted)?;
             state = self.restart()?;
@@ -191,29 +207,40 @@ impl Solve<'_, '_> {
 
     /// Starts a search from the true residual of `x`.
     fn restart(&mut self) -> Result<State> {
-        call_kernel(&self.solver.stream, Restart { space: &mut self.solver.space, b: self.b, x: self.x })
+        call_kernel(
+            &self.solver.stream,
+            Restart { space: &mut self.solver.space, b: self.b, x: self.x },
+        )
     }
 
     /// Iterates until the iteration's own residual is down to `target`, or returns why it is not.
     /// With `keeps_best`, that residual is trusted to pick the best iterate.
-    fn descend(&mut self, mut state: State, target: f64, keeps_best: bool) -> Result<Option<Ending>> {
+    fn descend(
+        &mut self,
+        mut state: State,
+        target: f64,
+        keeps_best: bool,
+    ) -> Result<Option<Ending>> {
         let Cg { stream, matrix, space, best } = &mut *self.solver;
         // Exact arithmetic would finish in as many iterations as there are rows.
         let patience = 2 * matrix.shape().0 + 100;
-        let batch = (ENTRIES_PER_LAUNCH / (matrix.shape().0 + matrix.nnz())).clamp(16, 4096).min(patience);
+        let batch =
+            (ENTRIES_PER_LAUNCH / (matrix.shape().0 + matrix.nnz())).clamp(16, 4096).min(patience);
         let low_rr = (target * state.scale).powi(2);
         let (mut growth, mut improved_at) = (SUSPECT_GROWTH, self.iterations);
         while self.iterations < self.limit {
             let iterations = batch.min(self.limit - self.iterations);
             let until = Until { iterations, low_rr, high_rr: state.least_rr * growth.powi(2) };
-            let run = call_kernel(stream, Iterate { space, state, until, x: self.x, best, keeps_best })?;
+            let run =
+                call_kernel(stream, Iterate { space, state, until, x: self.x, best, keeps_best })?;
             self.iterations += run.iterations;
             self.evidence.note_curvature(run.curvature);
             if run.state.least_rr < state.least_rr {
                 improved_at = self.iterations;
             }
             state = run.state;
-            let (relative_residual, target) = (residual(&state) / self.b_norm, self.tolerance / self.b_norm);
+            let (relative_residual, target) =
+                (residual(&state) / self.b_norm, self.tolerance / self.b_norm);
             (self.report)(Progress { iterations: self.iterations, relative_residual, target });
 
             if run.broke_down || !state.rr.is_finite() {
@@ -224,7 +251,9 @@ impl Solve<'_, '_> {
             }
             let has_grown = state.rr > until.high_rr;
             let is_suspect = has_grown || self.iterations - improved_at >= patience;
-            if (has_grown && growth == FATAL_GROWTH) || (is_suspect && self.evidence.defect()?.is_some()) {
+            if (has_grown && growth == FATAL_GROWTH)
+                || (is_suspect && self.evidence.defect()?.is_some())
+            {
                 return Ok(Some(Ending::Divergence));
             }
             if has_grown {
@@ -260,12 +289,14 @@ impl Solve<'_, '_> {
             self.clear_x()?;
             least = self.b_norm;
         }
-        let verdict = (least > self.tolerance).then(|| self.evidence.verdict(ending, self.iterations));
+        let verdict =
+            (least > self.tolerance).then(|| self.evidence.verdict(ending, self.iterations));
         Ok(self.info(least, verdict.transpose()?))
     }
 
     fn info(&self, residual: f64, failure: Option<Verdict>) -> Info {
-        let (reason, detail) = failure.map_or((Reason::Converged, None), |(reason, it)| (reason, Some(it)));
+        let (reason, detail) =
+            failure.map_or((Reason::Converged, None), |(reason, it)| (reason, Some(it)));
         let relative_residual = if residual == 0.0 { 0.0 } else { residual / self.b_norm };
         Info { reason, detail, iterations: self.iterations, relative_residual }
     }

@@ -45,11 +45,16 @@ impl<'a> Evidence<'a> {
     /// A property of the matrix that voids the method's guarantee, if one is known.
     pub fn defect(&mut self) -> Result<Option<Verdict>> {
         if self.in_entries.is_none() {
-            self.in_entries = Some(asymmetry(self.matrix)?.or_else(|| indefinite_diagonal(self.matrix)));
+            self.in_entries =
+                Some(asymmetry(self.matrix)?.or_else(|| indefinite_diagonal(self.matrix)));
         }
         let detail = match self.curvature {
-            (least, greatest) if least < 0.0 && greatest > 0.0 => Some("x·Ax takes both signs: the matrix is indefinite"),
-            (least, greatest) if least == 0.0 || greatest == 0.0 => Some("x·Ax is zero for an x that is not: the matrix is singular or indefinite"),
+            (least, greatest) if least < 0.0 && greatest > 0.0 => {
+                Some("x·Ax takes both signs: the matrix is indefinite")
+            }
+            (least, greatest) if least == 0.0 || greatest == 0.0 => {
+                Some("x·Ax is zero for an x that is not: the matrix is singular or indefinite")
+            }
             _ => None,
         };
         let in_iteration = detail.map(|detail| (Reason::NotPositiveDefinite, detail.to_owned()));
@@ -75,12 +80,18 @@ impl<'a> Evidence<'a> {
 }
 
 /// The first NaN or infinity in the system, if there is one.
-pub fn non_finite(matrix: &CsrMatrix, b: &Buffer<f64>, start: &Buffer<f64>) -> Result<Option<Verdict>> {
+pub fn non_finite(
+    matrix: &CsrMatrix,
+    b: &Buffer<f64>,
+    start: &Buffer<f64>,
+) -> Result<Option<Verdict>> {
     if let Some((row, column, value)) = matrix.entries().find(|(.., value)| !value.is_finite()) {
         return Ok(Some((Reason::NotFinite, format!("A({}, {}) is {value}", row + 1, column + 1))));
     }
     for (name, vector) in [("b", b), ("x0", start)] {
-        if let Some((row, value)) = vector.to_vec()?.into_iter().enumerate().find(|(_, it)| !it.is_finite()) {
+        if let Some((row, value)) =
+            vector.to_vec()?.into_iter().enumerate().find(|(_, it)| !it.is_finite())
+        {
             return Ok(Some((Reason::NotFinite, format!("{name}({}) is {value}", row + 1))));
         }
     }
@@ -89,9 +100,13 @@ pub fn non_finite(matrix: &CsrMatrix, b: &Buffer<f64>, start: &Buffer<f64>) -> R
 
 fn asymmetry(matrix: &CsrMatrix) -> Result<Option<Verdict>> {
     Ok(matrix.asymmetry()?.filter(|worst| !worst.is_rounding()).map(|worst| {
-        let (value, mirror) = (matrix.get(worst.row, worst.column), matrix.get(worst.column, worst.row));
+        let (value, mirror) =
+            (matrix.get(worst.row, worst.column), matrix.get(worst.column, worst.row));
         let (row, column) = (worst.row + 1, worst.column + 1);
-        (Reason::NotSymmetric, format!("A({row}, {column}) is {value:?}, but A({column}, {row}) is {mirror:?}"))
+        (
+            Reason::NotSymmetric,
+            format!("A({row}, {column}) is {value:?}, but A({column}, {row}) is {mirror:?}"),
+        )
     }))
 }
 
@@ -102,7 +117,9 @@ fn indefinite_diagonal(matrix: &CsrMatrix) -> Option<Verdict> {
     };
     let hollow = |row, diagonal| diagonal == 0.0 && matrix.row(row).any(|(_, value)| value != 0.0);
     let detail = match (find(&|_, it| it > 0.0), find(&|_, it| it < 0.0), find(&hollow)) {
-        (Some(up), Some(down), _) => format!("A({up}, {up}) is positive and A({down}, {down}) is negative"),
+        (Some(up), Some(down), _) => {
+            format!("A({up}, {up}) is positive and A({down}, {down}) is negative")
+        }
         (.., Some(row)) => format!("A({row}, {row}) is zero, and the rest of its row is not"),
         _ => return None,
     };

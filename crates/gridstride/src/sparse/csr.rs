@@ -46,7 +46,8 @@ impl CsrMatrix {
         columns: Vec<I>,
         values: Vec<f64>,
     ) -> Result<Self> {
-        let csr: Box<dyn Any> = Box::new(HostCsr::new(shape, offsets, columns, values, |a, b| a + b)?);
+        let csr: Box<dyn Any> =
+            Box::new(HostCsr::new(shape, offsets, columns, values, |a, b| a + b)?);
         Ok(Self(match csr.downcast() {
             Ok(narrow) => Indexed::Narrow(*narrow),
             Err(csr) => Indexed::Wide(*csr.downcast().expect("an index is u32 or u64")),
@@ -78,7 +79,8 @@ impl CsrMatrix {
         entries: impl Iterator<Item = (usize, usize, f64)> + Clone,
     ) -> Result<Self> {
         let mut offsets = cpu::filled_vec(shape.0.saturating_add(2), I::ZERO)?;
-        let (mut columns, mut values) = (cpu::filled_vec(count, I::ZERO)?, cpu::filled_vec(count, 0.0)?);
+        let (mut columns, mut values) =
+            (cpu::filled_vec(count, I::ZERO)?, cpu::filled_vec(count, 0.0)?);
         let advance = |offset: &mut I, by: usize| {
             let before: usize = offset.cast();
             *offset = (before + by).cast();
@@ -129,6 +131,7 @@ impl CsrMatrix {
 
     /// The stored `(row, column, value)`, in order.
     pub fn entries(&self) -> impl Iterator<Item = (usize, usize, f64)> + Clone {
-        (0..self.shape().0).flat_map(|row| self.row(row).map(move |(column, value)| (row, column, value)))
+        (0..self.shape().0)
+            .flat_map(|row| self.row(row).map(move |(column, value)| (row, column, value)))
     }
 }

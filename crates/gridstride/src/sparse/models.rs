@@ -49,9 +49,14 @@ fn assemble<const AXES: usize, I: SparseIndex>(
     weight: impl Fn(usize) -> f64,
 ) -> Result<CsrMatrix> {
     let entries = points + 2 * AXES * (points - points / side.max(1));
-    let (mut offsets, mut columns, mut values) =
-        (cpu::reserved_vec::<I>(points + 1)?, cpu::reserved_vec(entries)?, cpu::reserved_vec(entries)?);
-    let strides = |side: usize| -> [usize; AXES] { std::array::from_fn(|axis| side.pow((AXES - 1 - axis) as u32)) };
+    let (mut offsets, mut columns, mut values) = (
+        cpu::reserved_vec::<I>(points + 1)?,
+        cpu::reserved_vec(entries)?,
+        cpu::reserved_vec(entries)?,
+    );
+    let strides = |side: usize| -> [usize; AXES] {
+        std::array::from_fn(|axis| side.pow((AXES - 1 - axis) as u32))
+    };
     // An edge is named by its upper end, on a grid that has one more point along each axis.
     let (strides, edge_strides) = (strides(side), strides(side + 1));
 
@@ -60,7 +65,8 @@ fn assemble<const AXES: usize, I: SparseIndex>(
         let position = strides.map(|stride| point / stride % side);
         let corner: usize = (0..AXES).map(|axis| position[axis] * edge_strides[axis]).sum();
         let below: [f64; AXES] = std::array::from_fn(|axis| weight(AXES * corner + axis));
-        let above: [f64; AXES] = std::array::from_fn(|axis| weight(AXES * (corner + edge_strides[axis]) + axis));
+        let above: [f64; AXES] =
+            std::array::from_fn(|axis| weight(AXES * (corner + edge_strides[axis]) + axis));
         let mut push = |column: usize, value| {
             columns.push(column.cast());
             values.push(value);

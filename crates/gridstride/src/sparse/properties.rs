@@ -40,7 +40,8 @@ impl CsrMatrix {
             Some(Asymmetry { row, column, size: if size.is_nan() { f64::INFINITY } else { size } })
         };
         let rows = (0..self.shape().0).into_par_iter();
-        let all = rows.flat_map_iter(|row| self.row(row).filter_map(move |entry| compare(row, entry)));
+        let all =
+            rows.flat_map_iter(|row| self.row(row).filter_map(move |entry| compare(row, entry)));
         cpu::install(|| all.min_by(|a, b| b.size.total_cmp(&a.size)))
     }
 

@@ -35,7 +35,8 @@ unsafe fn reverse_and_sum(grid: Grid, width: usize, out: SharedSlice<u64>) {
 fn halve_until(mut team: DeviceTeam, limit: u64, x: SharedSlice<u64>, report: SharedSlice<u64>) {
     let mut rounds = 0;
     let peak = loop {
-        let (sum, peak) = team.update_reduce(x.len(), x, Indices, (Sum, Max), |x, _| (x / 2, (x / 2, x / 2)));
+        let (sum, peak) =
+            team.update_reduce(x.len(), x, Indices, (Sum, Max), |x, _| (x / 2, (x / 2, x / 2)));
         rounds += 1;
         if sum <= limit {
             break peak;
@@ -89,10 +90,18 @@ fn the_simulator_does_not_hang_on_a_deadlock() {
     #[kernel]
     unsafe fn part_ways(grid: Grid) {
         // SAFETY: it is not; only the simulator may run this.
-        unsafe { if grid.lane() == 0 { grid.barrier() } else { grid.shuffle_xor(1, 1); } }
+        unsafe {
+            if grid.lane() == 0 {
+                grid.barrier()
+            } else {
+                grid.shuffle_xor(1, 1);
+            }
+        }
     }
 
     // SAFETY: this is the simulator.
     let launched = unsafe { part_ways::launch(&sim(0), Shape { blocks: 1, threads: 32 }, ()) };
-    assert!(matches!(launched, Err(Error::Fault { fault, .. }) if fault.kind == FaultKind::Deadlock));
+    assert!(
+        matches!(launched, Err(Error::Fault { fault, .. }) if fault.kind == FaultKind::Deadlock)
+    );
 }

@@ -312,7 +312,8 @@ fn transform(i: usize, by: Affine, flip: (bool, i8), out: &mut f32) {
 fn check_residual<T: Float>(device: &Device) -> Outcome {
     let floats = |values: &[f32]| buffer(device, values.iter().map(|it| it.cast::<T>()));
     let (offsets, columns) = (buffer(device, [0, 2, 2, 3]), buffer(device, [0, 2, 1]));
-    let (values, x, b) = (floats(&[1.0, 2.0, 3.0]), floats(&[1.0, 2.0, 3.0]), floats(&[8.0, 2.0, 9.0]));
+    let (values, x, b) =
+        (floats(&[1.0, 2.0, 3.0]), floats(&[1.0, 2.0, 3.0]), floats(&[8.0, 2.0, 9.0]));
     let a = CsrArg { offsets: &offsets, columns: &columns, values: &values };
     let mut r = Buffer::zeros(device, 3)?;
     let squares = residual::reduce(device, 3, Sum, (a, &x, &b, &mut r))?;

@@ -1,6 +1,8 @@
 //! Element-wise and indexed launches, and their reductions.
 
-use gridstride::{Buffer, Device, DeviceId, Float, InPlace, Max, Min, Num, Scalar, Sum, bf16, f16, kernel, vector};
+use gridstride::{
+    Buffer, Device, DeviceId, Float, InPlace, Max, Min, Num, Scalar, Sum, bf16, f16, kernel, vector,
+};
 use proptest::collection::vec;
 
 use crate::support::{assert_fails, buffer, for_all, reseeded, size};
@@ -48,7 +50,11 @@ fn divide(_: usize, by: &[f32], quotient: &mut f32, visits: &mut u8) {
 
 /// Lengths on both sides of every pack, warp, block, tile and piece.
 fn lengths(device: &Device) -> Vec<usize> {
-    let edges = size(device, &[1, 8, 32, 64, 320, 2048][..], &[1, 8, 32, 256, 512, 2048, 8192, 1 << 17, 1 << 21]);
+    let edges = size(
+        device,
+        &[1, 8, 32, 64, 320, 2048][..],
+        &[1, 8, 32, 256, 512, 2048, 8192, 1 << 17, 1 << 21],
+    );
     edges.iter().flat_map(|edge| edge - 1..edge + 2).collect()
 }
 

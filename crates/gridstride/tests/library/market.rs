@@ -12,7 +12,9 @@ use proptest::num;
 use crate::support::{Outcome, assert_fails, data, for_all};
 
 fn text(file: &str) -> String {
-    file.replace("HDR", "%%MatrixMarket matrix coordinate").replace("ARR", "%%MatrixMarket matrix array").replace(';', "\n")
+    file.replace("HDR", "%%MatrixMarket matrix coordinate")
+        .replace("ARR", "%%MatrixMarket matrix array")
+        .replace(';', "\n")
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<CsrMatrix, FileError> {
@@ -25,7 +27,9 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<CsrMatrix, FileError> {
 fn check<const N: usize>(bytes: impl AsRef<[u8]>, expected: &[[f64; N]]) {
     let a = read(bytes).unwrap();
     assert_eq!(a.shape(), (expected.len(), N));
-    let found = Vec::from_iter((0..expected.len()).map(|row| std::array::from_fn(|column| a.get(row, column))));
+    let found = Vec::from_iter(
+        (0..expected.len()).map(|row| std::array::from_fn(|column| a.get(row, column))),
+    );
     assert_eq!(found, expected);
 }
 
@@ -49,12 +53,17 @@ fn every_form_is_read() {
 
 #[test]
 fn files_are_read_as_people_save_them() {
-    let (clean, expected) = (text("HDR real general;2 2 2;1 1 7;2 2 9;"), &[[7.0, 0.0], [0.0, 9.0]]);
-    let messy = text("  %%MatrixMarket MATRIX Coordinate REAL General;% note;;2\t2 2;1 1\t7;;2 2 9");
+    let (clean, expected) =
+        (text("HDR real general;2 2 2;1 1 7;2 2 9;"), &[[7.0, 0.0], [0.0, 9.0]]);
+    let messy =
+        text("  %%MatrixMarket MATRIX Coordinate REAL General;% note;;2\t2 2;1 1\t7;;2 2 9");
     check(messy.replace('\n', "\r\n"), expected);
     check(&clean[1..], expected);
     check(format!("\u{feff}{clean}"), expected);
-    check(Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes)), expected);
+    check(
+        Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes)),
+        expected,
+    );
     check([clean.as_bytes(), b"% caf\xe9\n"].concat(), expected);
     check(gzip(clean.as_bytes()), expected);
     check(text("HDR real general;2 2 2;1.000e+00 1.0 7 % first;2 2 9"), expected);
@@ -117,10 +126,21 @@ fn real_files_read_as_in_scipy() -> Outcome {
                 continue;
             }
             let a = read_matrix(folder.join(&name))?;
-            let found = [a.shape().0 as f64, a.shape().1 as f64, a.nnz() as f64, a.sum(), a.frobenius_norm()];
-            for (key, found) in ["rows", "cols", "stored_entries", "sum", "frobenius_norm"].into_iter().zip(found) {
+            let found = [
+                a.shape().0 as f64,
+                a.shape().1 as f64,
+                a.nnz() as f64,
+                a.sum(),
+                a.frobenius_norm(),
+            ];
+            for (key, found) in
+                ["rows", "cols", "stored_entries", "sum", "frobenius_norm"].into_iter().zip(found)
+            {
                 let slack = if key.contains(['m']) { 1e-12 * a.frobenius_norm() } else { 0.0 };
-                assert!((found - reference[key].as_f64().unwrap()).abs() <= slack, "{name}: {key} is {found}");
+                assert!(
+                    (found - reference[key].as_f64().unwrap()).abs() <= slack,
+                    "{name}: {key} is {found}"
+                );
             }
         }
     }
@@ -130,13 +150,24 @@ fn real_files_read_as_in_scipy() -> Outcome {
 #[test]
 fn a_written_vector_reads_back_bit_for_bit() {
     let folder = tempfile::tempdir().unwrap();
-    for_all(16, vec(num::f64::NORMAL | num::f64::SUBNORMAL | num::f64::ZERO | num::f64::POSITIVE | num::f64::NEGATIVE, 0..40), |x| {
-        for path in ["x.mtx", "x.NPY"].map(|name| folder.path().join(name)) {
-            VectorFile::new(&path)?.write(&x)?;
-            assert_eq!(format!("{:?}", read_vector(&path)?), format!("{x:?}"));
-        }
-        Ok(())
-    });
+    for_all(
+        16,
+        vec(
+            num::f64::NORMAL
+                | num::f64::SUBNORMAL
+                | num::f64::ZERO
+                | num::f64::POSITIVE
+                | num::f64::NEGATIVE,
+            0..40,
+        ),
+        |x| {
+            for path in ["x.mtx", "x.NPY"].map(|name| folder.path().join(name)) {
+                VectorFile::new(&path)?.write(&x)?;
+                assert_eq!(format!("{:?}", read_vector(&path)?), format!("{x:?}"));
+            }
+            Ok(())
+        },
+    );
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "no draft is left behind");
 }
 
@@ -149,7 +180,10 @@ fn vectors_come_in_several_forms() -> Outcome {
     };
     let npy = |dtype: &str, shape: &str, data: &[u8]| {
         let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}");
-        read("v.npy", &[b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat())
+        read(
+            "v.npy",
+            &[b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat(),
+        )
     };
     assert_eq!(read("v.mtx", text("HDR real general;1 3 1;1 2 5").as_bytes())?, [0.0, 5.0, 0.0]);
     assert_eq!(npy(">f4", "(1, 1)", &1.5_f32.to_be_bytes())?, [1.5]);

@@ -14,7 +14,9 @@ use gridstride::{Buffer, Device, Error, Scalar};
 
 use crate::launches::touchy_sum;
 use crate::runtime::sum_of_ones;
-use crate::support::{Outcome, assert_fails, buffer, cuda, has_nvrtc, is_child, sim, succeed, this_test};
+use crate::support::{
+    Outcome, assert_fails, buffer, cuda, has_nvrtc, is_child, sim, succeed, this_test,
+};
 
 /// Runs `body` in a process of its own, where no other test holds a lock or takes memory.
 fn alone(body: impl FnOnce() -> Outcome) -> Outcome {
@@ -71,12 +73,14 @@ fn cuda_is_refused_after_fork_and_the_parent_is_unharmed() -> Outcome {
 fn the_bits_do_not_depend_on_the_number_of_threads() -> Outcome {
     if is_child() {
         let (device, a) = (Device::cpu(), models::diffusion3d(30)?);
-        let (x, info) = cg(&device, &a, &vec![1.0; 27_000], Preconditioner::Jacobi, &Params::default())?;
+        let (x, info) =
+            cg(&device, &a, &vec![1.0; 27_000], Preconditioner::Jacobi, &Params::default())?;
         let digest = x.iter().fold(0_u64, |digest, it| digest.rotate_left(7) ^ it.to_word());
         eprintln!("bits: {} {} {digest}", touchy_sum(&device, 1_000_003), info.iterations);
         return Ok(());
     }
-    let bits = ["1", "2", "7"].map(|threads| succeed(this_test().env("GRIDSTRIDE_THREADS", threads)));
+    let bits =
+        ["1", "2", "7"].map(|threads| succeed(this_test().env("GRIDSTRIDE_THREADS", threads)));
     assert!(bits[0].contains("bits: ") && bits.iter().all(|it| *it == bits[0]), "{bits:?}");
     Ok(())
 }
@@ -96,7 +100,8 @@ fn the_kernel_cache_survives_sharing_damage_and_refusal() -> Outcome {
     };
     let cache = folder.path().join("new/cache");
     let files = || Vec::from_iter(fs::read_dir(&cache).unwrap().map(|entry| entry.unwrap().path()));
-    let without_nvrtc = || using(&cache).env("GRIDSTRIDE_NVRTC", "/nowhere").output().unwrap().status.success();
+    let without_nvrtc =
+        || using(&cache).env("GRIDSTRIDE_NVRTC", "/nowhere").output().unwrap().status.success();
 
     assert!(!without_nvrtc(), "a cold cache needs NVRTC");
     thread::scope(|scope| {
@@ -142,12 +147,19 @@ fn a_solve_holds_the_matrix_one_copy_and_seven_vectors() -> Outcome {
         let mut solver = Cg::new(&device, &a, Preconditioner::Jacobi)?;
         let (mut b, mut x) = (Buffer::stage(&device, rows)?, Buffer::zeros(&device, rows)?);
         b.fill(1.0);
-        assert_eq!(solver.solve(&b.finish()?, &mut x, &Params::default().max_iterations(3))?.iterations, 3);
+        assert_eq!(
+            solver.solve(&b.finish()?, &mut x, &Params::default().max_iterations(3))?.iterations,
+            3
+        );
 
         // The copy is in bands, with no columns. Less than a vector is allowed for everything else.
         let (matrix, copy, vector) = (12 * a.nnz() + 4 * rows, 7 * 8 * rows + 3 * rows, 8 * rows);
         let used = peak_bytes() - before;
-        assert!(used < matrix + copy + 8 * vector, "{:.2} vectors", (used - matrix - copy) as f64 / vector as f64);
+        assert!(
+            used < matrix + copy + 8 * vector,
+            "{:.2} vectors",
+            (used - matrix - copy) as f64 / vector as f64
+        );
         Ok(())
     })
 }

@@ -78,7 +78,8 @@ fn a_bad_name_is_an_error() {
 #[ignore = "takes most of the GPU's memory"]
 fn freed_gpu_memory_is_used_again() {
     let Some(device) = crate::support::cuda() else { return };
-    let info = Device::list().into_iter().flatten().find(|info| info.id == DeviceId::Cuda(0)).unwrap();
+    let info =
+        Device::list().into_iter().flatten().find(|info| info.id == DeviceId::Cuda(0)).unwrap();
     let take = |percent| Buffer::<u8>::zeros(&device, info.memory as usize / 100 * percent);
     drop(take(60).unwrap());
     let most = take(70).unwrap();

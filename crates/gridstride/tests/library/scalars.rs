@@ -13,10 +13,25 @@ fn integer_ops<T: Int>(i: usize, values: &[T], out: &mut T) {
     let (op, pair) = (i % INTEGER_OPS, i / INTEGER_OPS);
     let (a, b) = (values[pair / values.len()], values[pair % values.len()]);
     let divisor = if b == T::ZERO { T::ONE } else { b };
-    let order = (a < b) as u8 | ((a <= b) as u8) << 1 | ((a == b) as u8) << 2 | ((a > b) as u8) << 3;
+    let order =
+        (a < b) as u8 | ((a <= b) as u8) << 1 | ((a == b) as u8) << 2 | ((a > b) as u8) << 3;
     let results = [
-        a + b, a - b, a * b, a / divisor, a % divisor, -a, a.abs(), a & b, a | b, a ^ b, !a, a << b,
-        a >> b, a.min(b), a.max(b), order as T,
+        a + b,
+        a - b,
+        a * b,
+        a / divisor,
+        a % divisor,
+        -a,
+        a.abs(),
+        a & b,
+        a | b,
+        a ^ b,
+        !a,
+        a << b,
+        a >> b,
+        a.min(b),
+        a.max(b),
+        order as T,
     ];
     *out = results[op];
 }
@@ -28,8 +43,18 @@ fn float_ops<T: Float>(i: usize, values: &[T], out: &mut T) {
     let order = (a < b) as u8 | ((a >= b) as u8) << 1 | ((a != b) as u8) << 2;
     let kind = a.is_nan() as u8 | (a.is_finite() as u8) << 1;
     let results = [
-        a + b, a - b, a * b, a / b, a % b, -a, a.abs().sqrt(), a * a - b, a.mul_add(a, -b),
-        a.min(b).abs(), T::from_bits(b.to_bits()), (order | kind << 3) as T,
+        a + b,
+        a - b,
+        a * b,
+        a / b,
+        a % b,
+        -a,
+        a.abs().sqrt(),
+        a * a - b,
+        a.mul_add(a, -b),
+        a.min(b).abs(),
+        T::from_bits(b.to_bits()),
+        (order | kind << 3) as T,
     ];
     *out = results[op];
 }
@@ -44,8 +69,14 @@ fn convert<From: Scalar, To: Scalar>(i: usize, from: &[From], to: &mut To) {
 fn convert_to_all<T: Scalar>(i: usize, from: &[T], out: &mut u64) {
     let x = from[i / 10];
     let results = [
-        x as i8 as u64, x as i16 as u64, x as i32 as u64, x as i64 as u64, x as u8 as u64,
-        x as u16 as u64, x as u32 as u64, x as u64,
+        x as i8 as u64,
+        x as i16 as u64,
+        x as i32 as u64,
+        x as i64 as u64,
+        x as u8 as u64,
+        x as u16 as u64,
+        x as u32 as u64,
+        x as u64,
         if (x as f32).is_nan() { 0 } else { (x as f32).to_bits() as u64 },
         if (x as f64).is_nan() { 0 } else { (x as f64).to_bits() },
     ];
@@ -90,8 +121,14 @@ macro_rules! check_casts {
     ($device:expr, $values:expr) => {
         let expected = $values.into_iter().flat_map(|x| {
             [
-                x as i8 as u64, x as i16 as u64, x as i32 as u64, x as i64 as u64, x as u8 as u64,
-                x as u16 as u64, x as u32 as u64, x as u64,
+                x as i8 as u64,
+                x as i16 as u64,
+                x as i32 as u64,
+                x as i64 as u64,
+                x as u8 as u64,
+                x as u16 as u64,
+                x as u32 as u64,
+                x as u64,
                 if (x as f32).is_nan() { 0 } else { (x as f32).to_bits().into() },
                 if (x as f64).is_nan() { 0 } else { (x as f64).to_bits() },
             ]
@@ -106,16 +143,28 @@ macro_rules! check_casts {
 macro_rules! check_floats {
     ($device:expr, $ty:ty, $wide:ty, $round:expr) => {{
         let round = $round;
-        let special = [<$ty>::MAX, <$ty>::MIN_POSITIVE, <$ty>::from_bits(1), <$ty>::INFINITY, <$ty>::NAN];
-        let usual = [0.0, -0.0, 1.0, -2.5, 0.1, 1.0 / 3.0, 1.0 + <$wide>::from(<$ty>::EPSILON), 2049.0];
+        let special =
+            [<$ty>::MAX, <$ty>::MIN_POSITIVE, <$ty>::from_bits(1), <$ty>::INFINITY, <$ty>::NAN];
+        let usual =
+            [0.0, -0.0, 1.0, -2.5, 0.1, 1.0 / 3.0, 1.0 + <$wide>::from(<$ty>::EPSILON), 2049.0];
         let values = Vec::from_iter(usual.map(round).into_iter().chain(special));
         let expected = pairs(&values).flat_map(|(a, b)| {
             let (a, b) = (<$wide>::from(a), <$wide>::from(b));
             let order = u8::from(a < b) | u8::from(a >= b) << 1 | u8::from(a != b) << 2;
             let kind = u8::from(a.is_nan()) | u8::from(a.is_finite()) << 1;
             let results = [
-                a + b, a - b, a * b, a / b, a % b, -a, a.abs().sqrt(), <$wide>::from(round(a * a)) - b,
-                a.mul_add(a, -b), a.min(b).abs(), b, (order | kind << 3).into(),
+                a + b,
+                a - b,
+                a * b,
+                a / b,
+                a % b,
+                -a,
+                a.abs().sqrt(),
+                <$wide>::from(round(a * a)) - b,
+                a.mul_add(a, -b),
+                a.min(b).abs(),
+                b,
+                (order | kind << 3).into(),
             ];
             results.map(round)
         });

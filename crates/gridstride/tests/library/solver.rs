@@ -1,9 +1,9 @@
 //! Conjugate gradients: what it solves, and what it says when it cannot.
 
+use gridstride::Device;
 use gridstride::io::read_matrix;
 use gridstride::solve::{Cg, Info, Params, Preconditioner, Reason, cg};
 use gridstride::sparse::{CsrMatrix, models};
-use gridstride::Device;
 
 use crate::support::{assert_fails, buffer, data, dense, for_all, reseeded, size};
 
@@ -21,11 +21,20 @@ fn relative_residual(a: &CsrMatrix, x: &[f64], b: &[f64]) -> f64 {
 
 /// Solves, and checks that `x` is finite and that the reported residual is its own.
 #[track_caller]
-fn solve(device: &Device, a: &CsrMatrix, b: &[f64], preconditioner: Preconditioner, params: Params) -> (Vec<f64>, Info) {
+fn solve(
+    device: &Device,
+    a: &CsrMatrix,
+    b: &[f64],
+    preconditioner: Preconditioner,
+    params: Params,
+) -> (Vec<f64>, Info) {
     let (x, info) = cg(device, a, b, preconditioner, &params).unwrap();
     let (claimed, found) = (info.relative_residual, relative_residual(a, &x, b));
     assert!(x.iter().all(|it| it.is_finite()));
-    assert!(found.is_nan() || (claimed - found).abs() <= 1e-3 * found + 1e-14, "{found} for {info:?}");
+    assert!(
+        found.is_nan() || (claimed - found).abs() <= 1e-3 * found + 1e-14,
+        "{found} for {info:?}"
+    );
     (x, info)
 }
 
@@ -122,6 +131,14 @@ on_every_device! {
         assert!(info.relative_residual < 1e-13 && info.iterations < 1000, "{info:?}");
     }
 
+    fn cancellation_does_not_fake_convergence(device) {
+        // The product rounds to `b` exactly, and differs from it by 2⁻⁶⁰.
+        let near_one = 1.0 + 2_f64.powi(-30);
+        let (a, b, mut x) = (dense(&[[near_one]]), near_one * near_one, buffer(device, [near_one]));
+        let info = Cg::new(device, &a, Preconditioner::None)?.solve(&buffer(device, [b]), &mut x, &Params::default().rtol(1e-19))?;
+        assert_eq!((info.reason, info.relative_residual), (Reason::Stagnation, 2_f64.powi(-60) / b));
+    }
+
     fn a_far_start_is_mended_from_the_true_residual(device) {
         let (a, mut x) = (dense(&K), buffer(device, [1e15, -3e14, 7e15]));
         let info = Cg::new(device, &a, Preconditioner::None)?.solve(&buffer(device, [0.6, 1.0, 0.8]), &mut x, &Params::default())?;
@@ -193,8 +210,8 @@ on_every_device! {
             let is_right = match reference["kind"].as_str().unwrap() {
                 "non-symmetric" => info.reason == Reason::NotSymmetric && info.iterations < 100,
                 "symmetric indefinite" => info.reason == Reason::NotPositiveDefinite,
-                _ if name == "nos7.mtx" && !info.converged() => info.reason == Reason::Stagnation,
-                _ if name == "nos7.mtx" => residual <= 1e-8,
+                // SciPy stops early here, on a residual that is not the true one.
+                _ if name == "nos7.mtx" => info.converged() && residual <= 1e-8,
                 _ => info.converged() && residual <= 1e-8 && info.iterations as f64 <= 1.1 * scipy.unwrap() + 5.0,
             };
             assert!(is_right, "{name}: {info:?}, true residual {residual:e}");

@@ -20,7 +20,8 @@ fn host<T: Float, I: SparseIndex>(a: &CsrMatrix) -> HostCsr<T, I> {
         Some(*end)
     });
     let offsets = [0].into_iter().chain(ends).map(Scalar::cast).collect();
-    let (columns, values) = a.entries().map(|(_, column, value)| (column.cast::<I>(), value.cast::<T>())).unzip();
+    let (columns, values) =
+        a.entries().map(|(_, column, value)| (column.cast::<I>(), value.cast::<T>())).unzip();
     HostCsr::new(a.shape(), offsets, columns, values, |a, _| a).unwrap()
 }
 
@@ -37,17 +38,34 @@ fn patchwork(seed: u64, (rows, cols): (usize, usize)) -> CsrMatrix {
         let count = [0, rng.usize(..9), rng.usize(..200)];
         let columns: Vec<_> = match count.get(usize::from(kind)) {
             Some(&count) => (0..count).map(|_| rng.usize(..cols)).collect(),
-            None => diagonals.iter().filter(|_| kind == 3 || rng.u8(..8) > 0).map(|it| row.wrapping_add_signed(*it)).collect(),
+            None => diagonals
+                .iter()
+                .filter(|_| kind == 3 || rng.u8(..8) > 0)
+                .map(|it| row.wrapping_add_signed(*it))
+                .collect(),
         };
-        entries.extend(columns.into_iter().filter(|it| *it < cols).map(|column| (row, column, f64::from(rng.i8(-3..4)))));
+        entries.extend(
+            columns
+                .into_iter()
+                .filter(|it| *it < cols)
+                .map(|column| (row, column, f64::from(rng.i8(-3..4)))),
+        );
     }
     CsrMatrix::from_entries((rows, cols), entries).unwrap()
 }
 
-fn check_product<T: Float, I: SparseIndex>(device: &Device, a: &CsrMatrix, x: &[f64], layout: Layout) -> Outcome {
+fn check_product<T: Float, I: SparseIndex>(
+    device: &Device,
+    a: &CsrMatrix,
+    x: &[f64],
+    layout: Layout,
+) -> Outcome {
     let matrix = Matrix::with_layout(device, &host::<T, I>(a), layout)?;
     let mut y = buffer(device, vec![T::HIGHEST; a.shape().0]);
-    call_kernel(device, Product { a: &matrix, x: &buffer(device, x.iter().map(|it| it.cast())), y: &mut y })?;
+    call_kernel(
+        device,
+        Product { a: &matrix, x: &buffer(device, x.iter().map(|it| it.cast())), y: &mut y },
+    )?;
     for (row, found) in y.to_vec()?.into_iter().enumerate() {
         let expected: T = a.row(row).map(|(column, value)| value * x[column]).sum::<f64>().cast();
         let both_nan = found.cast::<f64>().is_nan() && expected.cast::<f64>().is_nan();
@@ -102,11 +120,16 @@ on_every_device! {
 #[test]
 fn entries_are_sorted_and_duplicates_added() {
     for_all(64, vec((0..6_usize, 0..9_usize, -9..9), 0..60), |entries| {
-        let entries = entries.into_iter().map(|(row, column, value)| (row, column, f64::from(value)));
+        let entries =
+            entries.into_iter().map(|(row, column, value)| (row, column, f64::from(value)));
         let mut expected = BTreeMap::new();
-        entries.clone().for_each(|(row, column, value)| *expected.entry((row, column)).or_insert(0.0) += value);
+        entries.clone().for_each(|(row, column, value)| {
+            *expected.entry((row, column)).or_insert(0.0) += value
+        });
         let a = CsrMatrix::from_entries((6, 9), entries)?;
-        assert!(a.entries().eq(expected.into_iter().map(|((row, column), value)| (row, column, value))));
+        assert!(
+            a.entries().eq(expected.into_iter().map(|((row, column), value)| (row, column, value)))
+        );
         Ok(())
     });
 }
@@ -114,14 +137,20 @@ fn entries_are_sorted_and_duplicates_added() {
 #[test]
 fn broken_structure_is_refused() {
     let check = |offsets: &[u64], columns: &[u64], expected| {
-        assert_fails(CsrMatrix::from_parts((2, 2), offsets.into(), columns.into(), vec![1.0; 2]), expected);
+        assert_fails(
+            CsrMatrix::from_parts((2, 2), offsets.into(), columns.into(), vec![1.0; 2]),
+            expected,
+        );
     };
     check(&[], &[0, 1], "2 rows need one more offset");
     check(&[0, 1, 2], &[0], "1 columns for 2 values");
     check(&[1, 1, 2], &[0, 1], "run from 1 to 2");
     check(&[0, 3, 2], &[0, 1], "do not ascend at row 1");
     check(&[0, 1, 2], &[0, 2], "entry 1 is in column 2");
-    assert_fails(CsrMatrix::from_entries((2, 2), [(2, 0, 1.0)]), "(2, 0) is outside the shape (2, 2)");
+    assert_fails(
+        CsrMatrix::from_entries((2, 2), [(2, 0, 1.0)]),
+        "(2, 0) is outside the shape (2, 2)",
+    );
     assert_fails(CsrMatrix::from_entries((usize::MAX, 1), []), "out of memory");
     assert_fails(models::poisson3d(1 << 32), "out of memory");
 }
@@ -131,16 +160,19 @@ fn the_models_are_what_they_claim() -> Outcome {
     let poisson = models::poisson3d(5)?;
     let position = |point: usize| [point / 25, point / 5 % 5, point % 5];
     for (row, column) in (0..125).flat_map(|row| (0..125).map(move |column| (row, column))) {
-        let distance: usize = position(row).iter().zip(position(column)).map(|(a, b)| a.abs_diff(b)).sum();
+        let distance: usize =
+            position(row).iter().zip(position(column)).map(|(a, b)| a.abs_diff(b)).sum();
         assert_eq!(poisson.get(row, column), *[6.0, -1.0].get(distance).unwrap_or(&0.0));
     }
     assert_eq!((models::poisson2d(3)?.nnz(), models::poisson2d(3)?.sum()), (33, 12.0));
 
     let diffusion = models::diffusion3d(12)?;
     assert_eq!(diffusion.asymmetry()?, None);
-    let logs = Vec::from_iter(diffusion.entries().filter(|it| it.0 < it.1).map(|it| (-it.2).log10()));
+    let logs =
+        Vec::from_iter(diffusion.entries().filter(|it| it.0 < it.1).map(|it| (-it.2).log10()));
     for quarter in [-1.0..-0.5, -0.5..0.0, 0.0..0.5, 0.5..1.0] {
-        let share = logs.iter().filter(|it| quarter.contains(*it)).count() as f64 / logs.len() as f64;
+        let share =
+            logs.iter().filter(|it| quarter.contains(*it)).count() as f64 / logs.len() as f64;
         assert!((share - 0.25).abs() < 0.03, "{share} of the weights in {quarter:?}");
     }
     Ok(())

@@ -110,12 +110,18 @@ pub fn buffer<T: Scalar>(device: &Device, values: impl IntoIterator<Item = T>) -
 /// A matrix with the entries of `rows` that are not zero.
 pub fn dense<const N: usize>(rows: &[[f64; N]]) -> CsrMatrix {
     let entries = rows.iter().flatten().enumerate().filter(|(_, value)| **value != 0.0);
-    CsrMatrix::from_entries((rows.len(), N), entries.map(|(at, value)| (at / N, at % N, *value))).unwrap()
+    CsrMatrix::from_entries((rows.len(), N), entries.map(|(at, value)| (at / N, at % N, *value)))
+        .unwrap()
 }
 
 /// Checks `property` on inputs drawn from a fixed seed.
 pub fn for_all<S: Strategy>(cases: u32, inputs: S, property: impl Fn(S::Value) -> Outcome) {
-    let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let check = |input| {
         property(input).unwrap();
         Ok(())
@@ -132,7 +138,12 @@ pub fn assert_fails<T>(result: Result<T, impl ToString>, expected: &str) {
 /// A command that runs the current test again, alone in a process, where [`is_child`] holds.
 pub fn this_test() -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap(), "--nocapture", "--include-ignored"]);
+    command.args([
+        "--exact",
+        thread::current().name().unwrap(),
+        "--nocapture",
+        "--include-ignored",
+    ]);
     command.env("GRIDSTRIDE_TEST_CHILD", "1");
     command
 }
@@ -144,7 +155,8 @@ pub fn is_child() -> bool {
 /// Runs a child to its end, which must be a success, and returns its standard error.
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    let (out, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (out, errors) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && out.contains("1 passed"), "{out}\n{errors}");
     errors.into_owned()
 }

@@ -5,7 +5,8 @@ use gridstride_lang::{Scalar, ScalarType};
 
 /// `name` with only what C allows in an identifier.
 pub fn identifier(name: &str) -> String {
-    let plain: String = name.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
+    let plain: String =
+        name.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
     // A leading underscore is the compiler's.
     match plain.trim_start_matches(|it: char| !it.is_ascii_alphabetic()) {
         "" => "value".to_owned(),
@@ -29,11 +30,15 @@ fn literal(ty: ScalarType, bits: u64) -> String {
         ScalarType::U64 => format!("{bits}ull"),
         ScalarType::I32 if signed >= 0 => bits.to_string(),
         ScalarType::F16 | ScalarType::BF16 => format!("{ty}{{{bits:#06x}}}"),
-        ScalarType::F32 if single.is_finite() && single.is_sign_positive() => format!("{single:?}f"),
+        ScalarType::F32 if single.is_finite() && single.is_sign_positive() => {
+            format!("{single:?}f")
+        }
         ScalarType::F32 if single.is_finite() => format!("({single:?}f)"),
         ScalarType::F64 if double.is_finite() && double.is_sign_positive() => format!("{double:?}"),
         ScalarType::F64 if double.is_finite() => format!("({double:?})"),
-        ScalarType::F32 | ScalarType::F64 => format!("bit_cast<{ty}>({})", literal(ty.bits(), bits)),
+        ScalarType::F32 | ScalarType::F64 => {
+            format!("bit_cast<{ty}>({})", literal(ty.bits(), bits))
+        }
         _ if ty.is_signed() && signed != i64::MIN => format!("({ty}){signed}"),
         _ => format!("({ty}){bits:#x}"),
     }
@@ -122,7 +127,8 @@ impl Speller<'_> {
             let args: Vec<_> = args.iter().map(|arg| self.expr(arg)).collect();
             (format!("{name}({})", args.join(", ")), false)
         };
-        let maths = |name: &str| call(&format!("{name}{}", if ty == ScalarType::F32 { "f" } else { "" }));
+        let maths =
+            |name: &str| call(&format!("{name}{}", if ty == ScalarType::F32 { "f" } else { "" }));
 
         if let Some(operator) = infix(op, ty) {
             let text = format!("{} {operator} {}", operand(0), operand(1));
@@ -150,7 +156,9 @@ impl Speller<'_> {
         let text = match from {
             ScalarType::F16 | ScalarType::BF16 => format!("to_f32({})", self.expr(value)),
             ScalarType::F32 if to.is_half() => format!("to_{to}({})", self.expr(value)),
-            _ if to.is_half() && from.size() == 8 => format!("to_{to}(to_odd({}))", self.expr(value)),
+            _ if to.is_half() && from.size() == 8 => {
+                format!("to_{to}(to_odd({}))", self.expr(value))
+            }
             _ if to.is_half() => format!("to_{to}(to_odd((i64){}))", self.operand(value)),
             _ if from.is_float() && to.is_int() => {
                 let [least, most] = limits(to);

@@ -27,7 +27,8 @@ pub struct Source {
 }
 
 pub fn source(kernel: &Kernel, max_threads: usize) -> Source {
-    let can_fault = Stmt::any(&kernel.body, &|it| is_checked_load(it) || matches!(it, Stmt::Check { .. }));
+    let can_fault =
+        Stmt::any(&kernel.body, &|it| is_checked_load(it) || matches!(it, Stmt::Check { .. }));
     let mut emitter = Emitter {
         spell: Speller { names: &kernel.names },
         text: String::new(),
@@ -48,7 +49,10 @@ fn is_checked_load(statement: &Stmt) -> bool {
 
 fn is_unrolled(statement: &Stmt) -> bool {
     let Stmt::For { start, end, .. } = statement else { return false };
-    start.as_const().zip(end.as_const()).is_some_and(|(start, end)| end.wrapping_sub(start) <= MAX_UNROLLED)
+    start
+        .as_const()
+        .zip(end.as_const())
+        .is_some_and(|(start, end)| end.wrapping_sub(start) <= MAX_UNROLLED)
 }
 
 /// Whether a thread may run `statement` with the note of a failed read still unseen.
@@ -91,7 +95,12 @@ impl Emitter<'_> {
             Param::Scalar(var) => spell.declaration(var),
             Param::Buffer { pointer, len, access } => {
                 let restrict = if access == Access::Shared { "" } else { " __restrict__" };
-                format!("{}{restrict} {}, {}", type_name(pointer.ty), spell.var(pointer), spell.declaration(len))
+                format!(
+                    "{}{restrict} {}, {}",
+                    type_name(pointer.ty),
+                    spell.var(pointer),
+                    spell.declaration(len)
+                )
             }
         };
         let mut params: Vec<_> = kernel.params.iter().map(declare).collect();
@@ -147,19 +156,36 @@ impl Emitter<'_> {
             Stmt::Assign(var, value) => line!(self, "{} = {};", spell.var(*var), spell.expr(value)),
             Stmt::Array { pointer, len, space } => {
                 let space = if *space == Space::Block { "__shared__ " } else { "" };
-                line!(self, "{space}{} {}[{}];", pointer.ty.scalar(), spell.var(*pointer), len.max(&1));
+                line!(
+                    self,
+                    "{space}{} {}[{}];",
+                    pointer.ty.scalar(),
+                    spell.var(*pointer),
+                    len.max(&1)
+                );
             }
             Stmt::Load { result, from, bound: None } => self.define(*result, &spell.element(from)),
             Stmt::Load { result, from, bound: Some(len) } => {
                 let check = self.check(FaultKind::Index, from.site);
-                let [pointer, index, len] = [&from.pointer, &from.index, len].map(|it| spell.expr(it));
-                self.define(*result, &format!("checked_load({pointer}, {index}, {len}, failed, {check})"));
+                let [pointer, index, len] =
+                    [&from.pointer, &from.index, len].map(|it| spell.expr(it));
+                self.define(
+                    *result,
+                    &format!("checked_load({pointer}, {index}, {len}, failed, {check})"),
+                );
                 self.has_note = true;
             }
-            Stmt::Store { to, value } => line!(self, "{} = {};", spell.element(to), spell.expr(value)),
+            Stmt::Store { to, value } => {
+                line!(self, "{} = {};", spell.element(to), spell.expr(value))
+            }
             Stmt::LoadPack { results, from } => {
                 let (pack, ty) = (format!("{}_pack", spell.var(results[0])), from.element());
-                line!(self, "auto {pack} = *(Pack<{ty}, {}>*)&{};", results.len(), spell.element(from));
+                line!(
+                    self,
+                    "auto {pack} = *(Pack<{ty}, {}>*)&{};",
+                    results.len(),
+                    spell.element(from)
+                );
                 for (position, result) in results.iter().enumerate() {
                     self.define(*result, &format!("{pack}.items[{position}]"));
                 }
@@ -183,21 +209,32 @@ impl Emitter<'_> {
             Stmt::For { label, counter, start, end, step, body } => {
                 let (declaration, counter) = (spell.declaration(*counter), spell.var(*counter));
                 let (start, end, step) = (spell.expr(start), spell.operand(end), spell.expr(step));
-                let head = format!("for ({declaration} = {start}; {counter} < {end}; {counter} += {step})");
+                let head = format!(
+                    "for ({declaration} = {start}; {counter} < {end}; {counter} += {step})"
+                );
                 self.repeat(&head, *label, body, is_unrolled(statement));
             }
-            Stmt::Break(label) | Stmt::Continue(label) => self.jump(*label, matches!(statement, Stmt::Break(_))),
-            Stmt::Barrier(_) if self.can_fault => line!(self, "if (barrier_finds_fault(fault)) return;"),
+            Stmt::Break(label) | Stmt::Continue(label) => {
+                self.jump(*label, matches!(statement, Stmt::Break(_)))
+            }
+            Stmt::Barrier(_) if self.can_fault => {
+                line!(self, "if (barrier_finds_fault(fault)) return;")
+            }
             Stmt::Barrier(_) => line!(self, "__syncthreads();"),
             Stmt::ShuffleXor { result, value, bits, .. } => {
-                self.define(*result, &format!("shuffle_xor({}, {})", spell.expr(value), spell.expr(bits)));
+                self.define(
+                    *result,
+                    &format!("shuffle_xor({}, {})", spell.expr(value), spell.expr(bits)),
+                );
             }
             Stmt::Atomic { result, at, access } => {
                 let cell = spell.element(at);
                 let call = match access {
                     Atomic::Acquire => format!("load_acquire(&{cell})"),
                     Atomic::ReleaseAdd(it) => format!("add_release(&{cell}, {})", spell.expr(it)),
-                    Atomic::AcquireReleaseAdd(it) => format!("add_acquire_release(&{cell}, {})", spell.expr(it)),
+                    Atomic::AcquireReleaseAdd(it) => {
+                        format!("add_acquire_release(&{cell}, {})", spell.expr(it))
+                    }
                 };
                 self.define(*result, &call);
                 // It may be waiting for a thread that has left. Looking every time would slow the wait.
@@ -239,7 +276,8 @@ impl Emitter<'_> {
         });
         self.has_note = carries_note;
         let jumps = self.loops.pop().expect("pushed above");
-        let next = if jumps.is_continued_by_goto { format!("next{}:; ", label.0) } else { String::new() };
+        let next =
+            if jumps.is_continued_by_goto { format!("next{}:; ", label.0) } else { String::new() };
         let end = if jumps.is_left_by_goto { format!(" end{}:;", label.0) } else { String::new() };
         line!(self, "{}{next}}}{end}", if skips { "} " } else { "" });
     }

@@ -88,7 +88,12 @@ impl Step {
     }
 
     /// Runs the kernel on `width` elements from `first` on, and stores or combines the results.
-    fn lower<V: Words, R: Reducer<V>>(&self, builder: &mut Builder, first: Expr, width: usize) -> Lowered {
+    fn lower<V: Words, R: Reducer<V>>(
+        &self,
+        builder: &mut Builder,
+        first: Expr,
+        width: usize,
+    ) -> Lowered {
         let first = builder.pin("first", &first);
         let mut load = |(name, operand): &(&str, Operand)| {
             let array = match operand {
@@ -97,8 +102,10 @@ impl Step {
                 Operand::InPlace => self.output.as_ref().expect("the launch checked for an output"),
             };
             let stored = array.pointer.ty().scalar();
-            let results: Vec<_> = (0..width).map(|_| builder.var(name, Type::Scalar(stored), false)).collect();
-            let wide = results.iter().map(|result| Expr::Var(*result).cast(stored.compute())).collect();
+            let results: Vec<_> =
+                (0..width).map(|_| builder.var(name, Type::Scalar(stored), false)).collect();
+            let wide =
+                results.iter().map(|result| Expr::Var(*result).cast(stored.compute())).collect();
             builder.push(Stmt::LoadPack { results, from: builder.address(array, first.clone()) });
             wide
         };
@@ -106,9 +113,13 @@ impl Step {
 
         let mut results = Vec::new();
         for element in 0..width {
-            let args: Vec<Value> = columns.iter().map(|column| column[element].clone().into()).collect();
+            let args: Vec<Value> =
+                columns.iter().map(|column| column[element].clone().into()).collect();
             let result = builder.call((self.kernel)(), &args)?.scalar();
-            let stored = self.output.as_ref().map_or(result.ty().scalar().compute(), |it| it.pointer.ty().scalar());
+            let stored = self
+                .output
+                .as_ref()
+                .map_or(result.ty().scalar().compute(), |it| it.pointer.ty().scalar());
             results.push(builder.pin("result", &result.cast(stored)));
         }
         if let Some(output) = &self.output {

@@ -74,7 +74,13 @@ fn map_natively<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>>(
 }
 
 /// Combines `kernel`'s values for all elements of `args`.
-pub fn map_reduce<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>, R: Reducer<T::Compute>>(
+pub fn map_reduce<
+    const N: usize,
+    P: Scalars<N>,
+    T: Scalar,
+    C: Call<Output = T>,
+    R: Reducer<T::Compute>,
+>(
     stream: &Stream,
     signature: &'static Signature,
     kernel: impl Fn(P) -> C + Copy + Sync,
@@ -85,7 +91,8 @@ pub fn map_reduce<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>,
     let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, None)?;
     if stream.device() != DeviceId::Cpu {
         let build: Build = |builder, signature, layouts| {
-            let total = lower::elementwise::<T::Compute, R>(builder, signature, layouts, C::function)?;
+            let total =
+                lower::elementwise::<T::Compute, R>(builder, signature, layouts, C::function)?;
             Skeleton::<T::Compute, R>::finish(builder, total)
         };
         let recipe = Recipe { layouts: layouts(&sources, None), ..Recipe::new(build) };
@@ -111,7 +118,8 @@ fn reduce_natively<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>
         reducer,
         #[inline(always)]
         move |range| {
-            let (mut tiles, mut accumulator) = (Tiles::new(inputs), Accumulator::<_, _>::new(reducer));
+            let (mut tiles, mut accumulator) =
+                (Tiles::new(inputs), Accumulator::<_, _>::new(reducer));
             tiles.prepare(range.len());
             for tile in tiles::split(range) {
                 // SAFETY: `bind` checked each array's type and length.
@@ -142,11 +150,15 @@ fn bind<'a>(
         Source::Array(_, region) => Some((*name, region.len)),
         _ => None,
     });
-    let Some((first, len)) = output.map(|(_, region)| ("out", region.len)).or_else(|| lengths.next()) else {
+    let Some((first, len)) =
+        output.map(|(_, region)| ("out", region.len)).or_else(|| lengths.next())
+    else {
         return Err(signature.invalid("cannot reduce scalars alone: pass at least one buffer"));
     };
     if let Some((name, found)) = lengths.find(|(_, found)| *found != len) {
-        return Err(signature.invalid(format!("`{first}` has {len} elements, but `{name}` has {found}")));
+        return Err(
+            signature.invalid(format!("`{first}` has {len} elements, but `{name}` has {found}"))
+        );
     }
 
     let mut arguments = Arguments::new(stream, signature, Some(len));
@@ -159,7 +171,9 @@ fn bind<'a>(
             }
             Source::InPlace if output.is_some_and(|(stored, _)| stored.compute() == *ty) => {}
             Source::InPlace => {
-                return Err(signature.invalid(format!("`{name}` is `InPlace`, but there is no output of type {ty}")));
+                return Err(signature.invalid(format!(
+                    "`{name}` is `InPlace`, but there is no output of type {ty}"
+                )));
             }
         }
     }
@@ -182,7 +196,9 @@ fn host_inputs<const N: usize>(sources: [Source<'_>; N], output: Option<Array>) 
     sources.map(|source| match source {
         Source::Scalar(ty, word) => Input::Uniform(ty, word),
         // SAFETY: the region is one element in host memory.
-        Source::Reduced(ty, region) => Input::Uniform(ty, unsafe { cpu::read_word(region.address as _, ty) }),
+        Source::Reduced(ty, region) => {
+            Input::Uniform(ty, unsafe { cpu::read_word(region.address as _, ty) })
+        }
         Source::Array(stored, region) => Input::Array(Array { address: region.address, stored }),
         Source::InPlace => Input::Output(output.expect("`bind` found an output")),
     })

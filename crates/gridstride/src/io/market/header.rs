@@ -50,7 +50,8 @@ impl Header {
         let number = |word| whole_number(word, "a size").map_err(|problem| lines.error(problem));
         let (rows, cols, entries) = match format {
             Format::Coordinate => {
-                let [rows, cols, entries] = lines.exactly(["rows", "columns", "entries"])?.map(number);
+                let [rows, cols, entries] =
+                    lines.exactly(["rows", "columns", "entries"])?.map(number);
                 (rows?, cols?, entries? as u128)
             }
             Format::Array => {
@@ -66,13 +67,24 @@ impl Header {
             }
         };
         if symmetry != Symmetry::General && rows != cols {
-            return Err(lines.error(format!("a symmetric matrix is square, but this has {rows} rows and {cols} columns")));
+            return Err(lines.error(format!(
+                "a symmetric matrix is square, but this has {rows} rows and {cols} columns"
+            )));
         }
         let least_bytes = entries.saturating_mul(12).saturating_add(rows as u128 * 4);
         if cpu::check_memory(least_bytes).is_err() {
-            return Err(lines.error(format!("{rows} rows and {entries} entries do not fit in this machine's memory")));
+            return Err(lines.error(format!(
+                "{rows} rows and {entries} entries do not fit in this machine's memory"
+            )));
         }
-        Ok(Self { format, field, symmetry, shape: (rows, cols), entries: entries as usize, size_line: lines.number })
+        Ok(Self {
+            format,
+            field,
+            symmetry,
+            shape: (rows, cols),
+            entries: entries as usize,
+            size_line: lines.number,
+        })
     }
 }
 
@@ -81,13 +93,22 @@ fn read_banner(lines: &mut Lines<'_>) -> Result<(Format, Field, Symmetry), FileE
         return Err(lines.error("the file is empty"));
     }
     let banner = String::from_utf8_lossy(lines.text()).to_lowercase();
-    let Some(rest) = banner.strip_prefix('%').and_then(|it| it.trim_start_matches(['%', ' ']).strip_prefix("matrixmarket")) else {
+    let Some(rest) = banner
+        .strip_prefix('%')
+        .and_then(|it| it.trim_start_matches(['%', ' ']).strip_prefix("matrixmarket"))
+    else {
         let found = quoted(lines.text());
-        return Err(lines.error(format!("a Matrix Market file starts like `{EXAMPLE}`, but this one with {found}")));
+        return Err(lines.error(format!(
+            "a Matrix Market file starts like `{EXAMPLE}`, but this one with {found}"
+        )));
     };
     let mut words = rest.split_ascii_whitespace();
     choose(lines, words.next(), &[("matrix", ())])?;
-    let format = choose(lines, words.next(), &[("coordinate", Format::Coordinate), ("array", Format::Array)])?;
+    let format = choose(
+        lines,
+        words.next(),
+        &[("coordinate", Format::Coordinate), ("array", Format::Array)],
+    )?;
     let fields = [
         ("real", Field::Number),
         ("double", Field::Number),
@@ -105,14 +126,22 @@ fn read_banner(lines: &mut Lines<'_>) -> Result<(Format, Field, Symmetry), FileE
     ];
     let symmetry = choose(lines, words.next(), &symmetries)?;
     match (format, field, words.next()) {
-        (.., Some(extra)) => Err(lines.error(format!("the banner goes on with {}", quoted(extra.as_bytes())))),
+        (.., Some(extra)) => {
+            Err(lines.error(format!("the banner goes on with {}", quoted(extra.as_bytes()))))
+        }
         (_, Field::Complex, _) => Err(lines.error("complex matrices are not supported")),
-        (Format::Array, Field::Pattern, _) => Err(lines.error("an array has values, so it cannot be a pattern")),
+        (Format::Array, Field::Pattern, _) => {
+            Err(lines.error("an array has values, so it cannot be a pattern"))
+        }
         _ => Ok((format, field, symmetry)),
     }
 }
 
-fn choose<T: Copy>(lines: &Lines<'_>, word: Option<&str>, choices: &[(&str, T)]) -> Result<T, FileError> {
+fn choose<T: Copy>(
+    lines: &Lines<'_>,
+    word: Option<&str>,
+    choices: &[(&str, T)],
+) -> Result<T, FileError> {
     let choice = choices.iter().find(|(name, _)| Some(*name) == word);
     choice.map(|(_, meaning)| *meaning).ok_or_else(|| {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();

@@ -30,7 +30,12 @@ impl<'a> Lines<'a> {
         };
         let bytes = open().map_err(|error| FileError::new(path, error))?;
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Self { path, reader: BufReader::with_capacity(1 << 16, Box::new(text)), text: Vec::new(), number: 0 })
+        Ok(Self {
+            path,
+            reader: BufReader::with_capacity(1 << 16, Box::new(text)),
+            text: Vec::new(),
+            number: 0,
+        })
     }
 
     /// Moves to the next line that is not blank. False at the end of the file.
@@ -44,7 +49,9 @@ impl<'a> Lines<'a> {
             self.number += 1;
             match outcome {
                 Err(error) => return Err(self.error(format!("cannot read on: {error}"))),
-                Ok(bytes) if bytes as u64 == LONGEST_LINE => return Err(self.error("the line is longer than 1 MiB")),
+                Ok(bytes) if bytes as u64 == LONGEST_LINE => {
+                    return Err(self.error("the line is longer than 1 MiB"));
+                }
                 Ok(_) if self.text.trim_ascii().is_empty() => {}
                 Ok(_) => return Ok(true),
             }
@@ -79,7 +86,11 @@ impl<'a> Lines<'a> {
         if words.next().is_none() && wanted.iter().all(|word| !word.is_empty()) {
             return Ok(wanted);
         }
-        Err(self.error(format!("expected `{}`, but found {}", names.join(" "), quoted(self.text()))))
+        Err(self.error(format!(
+            "expected `{}`, but found {}",
+            names.join(" "),
+            quoted(self.text())
+        )))
     }
 
     /// An error on the current line.

@@ -25,7 +25,9 @@ pub fn read_matrix(path: impl AsRef<Path>) -> Result<CsrMatrix, FileError> {
         Format::Coordinate => read_coordinates(&mut lines, &header)?,
         Format::Array => read_array(&mut lines, &header)?,
     };
-    let mirrored = entries.iter().filter(|(row, column, _)| header.symmetry != Symmetry::General && row != column);
+    let mirrored = entries
+        .iter()
+        .filter(|(row, column, _)| header.symmetry != Symmetry::General && row != column);
     let sign = if header.symmetry == Symmetry::Skew { -1.0 } else { 1.0 };
     let mirrored = mirrored.map(|&(row, column, value)| (column, row, sign * value));
     CsrMatrix::from_entries(header.shape, entries.iter().copied().chain(mirrored))
@@ -43,34 +45,44 @@ fn read_entries(
     let mut entries = Vec::new();
     while lines.advance_to_data()? {
         if entries.len() == promised {
-            return Err(lines.error(format!("{promised} entries promised on line {size_line}, but more follow")));
+            return Err(lines.error(format!(
+                "{promised} entries promised on line {size_line}, but more follow"
+            )));
         }
         entries.try_reserve(1).map_err(|_| lines.error("the entries do not fit in memory"))?;
         entries.push(parse(lines)?);
     }
     match entries.len() {
         found if found == promised => Ok(entries),
-        found => Err(lines.error(format!("{promised} entries promised, {found} found (the size is on line {size_line})"))),
+        found => Err(lines.error(format!(
+            "{promised} entries promised, {found} found (the size is on line {size_line})"
+        ))),
     }
 }
 
 fn read_coordinates(lines: &mut Lines<'_>, header: &Header) -> Result<Vec<Entry>, FileError> {
-    let index = |word: &[u8], name: &str, count: usize| match numbers::whole_number(word, "an index")? {
-        0 => Err(format!("{name} 0 does not exist: Matrix Market counts from 1")),
-        index if index > count => Err(format!(
-            "{name} {index} is outside the {count} {name}s declared on line {}",
-            header.size_line
-        )),
-        index => Ok(index - 1),
-    };
+    let index =
+        |word: &[u8], name: &str, count: usize| match numbers::whole_number(word, "an index")? {
+            0 => Err(format!("{name} 0 does not exist: Matrix Market counts from 1")),
+            index if index > count => Err(format!(
+                "{name} {index} is outside the {count} {name}s declared on line {}",
+                header.size_line
+            )),
+            index => Ok(index - 1),
+        };
     let mut triangles = Triangles::default();
     read_entries(lines, header, |lines| {
         let (row, column, value) = match header.field {
-            Field::Pattern => lines.exactly(["row", "column"]).map(|[row, column]| (row, column, None))?,
-            _ => lines.exactly(["row", "column", "value"]).map(|[row, column, value]| (row, column, Some(value)))?,
+            Field::Pattern => {
+                lines.exactly(["row", "column"]).map(|[row, column]| (row, column, None))?
+            }
+            _ => lines
+                .exactly(["row", "column", "value"])
+                .map(|[row, column, value]| (row, column, Some(value)))?,
         };
         let mut entry = || {
-            let (row, column) = (index(row, "row", header.shape.0)?, index(column, "column", header.shape.1)?);
+            let (row, column) =
+                (index(row, "row", header.shape.0)?, index(column, "column", header.shape.1)?);
             let entry = (row, column, value.map_or(Ok(1.0), numbers::value)?);
             triangles.check(header.symmetry, entry, lines.number).map(|()| entry)
         };
@@ -83,7 +95,12 @@ fn read_coordinates(lines: &mut Lines<'_>, header: &Header) -> Result<Vec<Entry>
 struct Triangles([Option<u64>; 2]);
 
 impl Triangles {
-    fn check(&mut self, symmetry: Symmetry, (row, column, value): Entry, line: u64) -> Result<(), String> {
+    fn check(
+        &mut self,
+        symmetry: Symmetry,
+        (row, column, value): Entry,
+        line: u64,
+    ) -> Result<(), String> {
         if symmetry == Symmetry::Skew && row == column && value != 0.0 {
             return Err("a skew-symmetric matrix has zeros on its diagonal".to_owned());
         }
@@ -108,9 +125,11 @@ fn read_array(lines: &mut Lines<'_>, header: &Header) -> Result<Vec<Entry>, File
         Symmetry::Symmetric => column,
         Symmetry::Skew => column + 1,
     };
-    let mut places = (0..cols).flat_map(|column| (first_row(column)..rows).map(move |row| (row, column)));
+    let mut places =
+        (0..cols).flat_map(|column| (first_row(column)..rows).map(move |row| (row, column)));
     let mut entries = read_entries(lines, header, |lines| {
-        let value = numbers::value(lines.exactly(["value"])?[0]).map_err(|problem| lines.error(problem))?;
+        let value =
+            numbers::value(lines.exactly(["value"])?[0]).map_err(|problem| lines.error(problem))?;
         let (row, column) = places.next().expect("the header counted the places");
         Ok((row, column, value))
     })?;

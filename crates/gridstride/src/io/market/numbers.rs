@@ -12,13 +12,15 @@ pub fn whole_number(word: &[u8], what: &str) -> Result<usize, String> {
     };
     let number = text.parse().ok().or_else(|| text.contains(['e', 'E']).then(from_float)?);
     let number = number.or_else(|| text.strip_suffix(".0")?.parse().ok());
-    number.ok_or_else(|| format!("{what} is a whole number from 0 to 2^64 - 1, not {}", quoted(word)))
+    number
+        .ok_or_else(|| format!("{what} is a whole number from 0 to 2^64 - 1, not {}", quoted(word)))
 }
 
 /// A value, with its exponent in C's or Fortran's style.
 pub fn value(word: &[u8]) -> Result<f64, String> {
     let text = str::from_utf8(word).unwrap_or_default();
-    let number: Option<f64> = text.parse().or_else(|_| text.replacen(['D', 'd'], "e", 1).parse()).ok();
+    let number: Option<f64> =
+        text.parse().or_else(|_| text.replacen(['D', 'd'], "e", 1).parse()).ok();
     match number {
         Some(number) if number.is_infinite() && word.iter().any(u8::is_ascii_digit) => {
             Err(format!("{} is beyond the range of f64", quoted(word)))

@@ -1,0 +1,223 @@
+//! The command, as a user runs it.
+
+use std::path::Path;
+use std::process::{Command, Output};
+use std::{env, fs};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const K: &str =
+    "%%MatrixMarket matrix coordinate real symmetric\n3 3 5\n1 1 4\n2 1 1\n2 2 3\n3 2 1\n3 3 2\n";
+
+/// A scratch folder with `k.mtx` in it.
+fn folder() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("k.mtx"), K).unwrap();
+    folder
+}
+
+fn command(folder: &Path, args: &str) -> Command {
+    let program =
+        env::var_os("GRIDSTRIDE_TEST_COMMAND").unwrap_or(env!("CARGO_BIN_EXE_gridstride").into());
+    let mut command = Command::new(program);
+    command.current_dir(folder).args(args.split_whitespace()).env_remove("GRIDSTRIDE_DEVICE");
+    command
+}
+
+/// Standard output and standard error of a run that must end with `status`.
+#[track_caller]
+fn expect(status: i32, command: &mut Command) -> (String, String) {
+    let Output { status: found, stdout, stderr } = command.output().unwrap();
+    let (out, errors) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+    assert_eq!(found.code(), Some(status), "{command:?}\n{out}{errors}");
+    assert!(!errors.contains("panicked"), "{errors}");
+    (out, errors)
+}
+
+#[track_caller]
+fn json(status: i32, command: &mut Command) -> Value {
+    serde_json::from_str(&expect(status, command.arg("--json")).0).unwrap()
+}
+
+fn device_names(command: &mut Command) -> Vec<String> {
+    let devices = json(0, command)["devices"].as_array().unwrap().clone();
+    devices.iter().map(|device| device["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn with_no_arguments_it_solves_the_default_model_on_the_best_device() {
+    let folder = folder();
+    let report = json(0, &mut command(folder.path(), "solve"));
+    let devices = device_names(&mut command(folder.path(), "devices"));
+    assert!(devices.len() > 2 || env::var_os("GRIDSTRIDE_TEST_GPU").is_none());
+    let expected = serde_json::json!({
+        "converged": true, "reason": "converged", "rows": 262_144, "nnz": 1_810_432, "method": "cg",
+        "precision": "f64", "final_precision": "f64", "preconditioner": "jacobi",
+        "device": devices.get(2).unwrap_or(&devices[0]),
+    });
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&report[key], value, "{key}");
+    }
+    assert!(report["relative_residual"].as_f64().unwrap() <= 1e-8);
+    for key in ["iterations", "read_seconds", "setup_seconds", "solve_seconds"] {
+        assert!(report[key].as_f64().unwrap() > 0.0, "{key}");
+    }
+}
+
+#[test]
+fn a_written_solution_is_right_and_serves_as_a_start_on_every_device() {
+    let folder = folder();
+    fs::write(
+        folder.path().join("b.mtx"),
+        "%%MatrixMarket matrix array real general\n3 1\n6\n10\n8\n",
+    )
+    .unwrap();
+    for device in device_names(&mut command(folder.path(), "devices")) {
+        let solve = |args| {
+            json(
+                0,
+                &mut command(
+                    folder.path(),
+                    &format!("solve k.mtx --rhs b.mtx --device {device} {args}"),
+                ),
+            )
+        };
+        assert_eq!(solve("--precond none --out x.npy")["iterations"], 3);
+        assert_eq!(solve("--x0 x.npy --out x.mtx")["iterations"], 0);
+        let written = fs::read_to_string(folder.path().join("x.mtx")).unwrap();
+        let x = Vec::from_iter(
+            written.lines().skip(2).map(|line| (line.parse::<f64>().unwrap() * 1e9).round() / 1e9),
+        );
+        assert_eq!(x, [1.0, 2.0, 3.0]);
+    }
+}
+
+#[test]
+fn a_failure_has_status_1_and_still_reports_and_writes() {
+    let folder = folder();
+    let failing =
+        || command(folder.path(), "solve poisson2d:20 --rhs random --max-iter 4 --out x.mtx");
+    let report = json(1, &mut failing());
+    assert_eq!(
+        (&report["converged"], &report["reason"]),
+        (&false.into(), &"iteration limit".into())
+    );
+    assert!(folder.path().join("x.mtx").exists());
+    let (summary, _) = expect(1, &mut failing());
+    assert!(summary.contains("did not converge after 4 iterations: iteration limit"), "{summary}");
+}
+
+#[test]
+fn info_describes_a_matrix() {
+    let expected = serde_json::json!({
+        "rows": 3, "cols": 3, "nnz": 7, "sum": 13.0, "frobenius_norm": 33_f64.sqrt(), "symmetric": true,
+    });
+    let folder = folder();
+    assert_eq!(json(0, &mut command(folder.path(), "info k.mtx")), expected);
+    fs::write(folder.path().join("k.mtx"), K.replace("symmetric", "general")).unwrap();
+    assert_eq!(json(0, &mut command(folder.path(), "info k.mtx"))["symmetric"], false);
+}
+
+#[test]
+fn bad_input_has_status_2_and_loses_nothing() {
+    let folder = folder();
+    fs::write(folder.path().join("bad.mtx"), K.replace("3 2 1", "4 2 1")).unwrap();
+    fs::write(
+        folder.path().join("row.mtx"),
+        "%%MatrixMarket matrix array real general\n1 2\n1\n2\n",
+    )
+    .unwrap();
+    let cases = [
+        ("solve bad.mtx --out k.mtx", "bad.mtx:6: row 4 is outside the 3 rows declared on line 2"),
+        ("info missing.mtx", "missing.mtx: "),
+        ("solve row.mtx", "must be square"),
+        (
+            "solve k.mtx --rhs row.mtx",
+            "row.mtx: the vector has 2 elements, but the matrix has 3 rows",
+        ),
+        ("solve k.mtx --out x.txt", ".mtx or .npy"),
+        ("solve k.mtx --rtol -1", "a tolerance is a number"),
+        ("solve k.mtx --device gpu", "there is no device `gpu`"),
+        ("solve poisson3d:0", "as in poisson3d:64"),
+        ("solve poisson4d:3", "no such file or model"),
+        ("solve poisson3d:100000", "out of memory"),
+    ];
+    for (args, expected) in cases {
+        let (out, errors) = expect(2, &mut command(folder.path(), args));
+        assert!(out.is_empty() && errors.contains(expected), "{args}: {errors}");
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("k.mtx")).unwrap(), K);
+}
+
+#[test]
+fn the_environment_picks_the_device_and_the_threads() {
+    let folder = folder();
+    let solve = |args| command(folder.path(), args);
+    assert_eq!(json(0, solve("solve k.mtx").env("GRIDSTRIDE_DEVICE", "sim"))["device"], "sim");
+    assert_eq!(
+        json(0, solve("solve k.mtx --device cpu").env("GRIDSTRIDE_DEVICE", "sim"))["device"],
+        "cpu"
+    );
+    assert!(expect(0, solve("devices").env("GRIDSTRIDE_THREADS", "3")).0.contains("3 threads"));
+    assert!(
+        expect(2, solve("solve k.mtx").env("GRIDSTRIDE_THREADS", "many"))
+            .1
+            .contains("GRIDSTRIDE_THREADS")
+    );
+}
+
+#[test]
+fn auto_says_so_when_it_passes_over_a_gpu() {
+    let folder = folder();
+    let has_gpu = device_names(&mut command(folder.path(), "devices")).len() > 2;
+    let (out, errors) =
+        expect(0, command(folder.path(), "solve k.mtx").env("GRIDSTRIDE_NVRTC", "/nowhere"));
+    assert!(out.contains("on cpu"), "{out}");
+    assert!(
+        !has_gpu || errors.matches("using the CPU, not the GPU: cannot load NVRTC").count() == 1,
+        "{errors}"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_useless_driver_leaves_the_other_devices() {
+    let driver = |status, version| {
+        format!(
+            "int cuInit(unsigned flags) {{ return {status}; }}
+             int cuDriverGetVersion(int* version) {{ *version = {version}; return 0; }}
+             int cuDeviceGetCount(int* count) {{ *count = 1; return 0; }}"
+        )
+    };
+    let cases = [
+        ("int unrelated;".to_owned(), "is a stub"),
+        (driver(34, 13_000), "is a stub"),
+        (driver(100, 13_000), "finds no GPU"),
+        (driver(0, 11_080), "is for CUDA 11.8"),
+        (driver(0, 13_000), "lacks cuCtx"),
+    ];
+    for (source, expected) in cases {
+        let folder = folder();
+        fs::write(folder.path().join("stub.c"), source).unwrap();
+        expect(
+            0,
+            Command::new("cc").current_dir(&folder).args([
+                "-shared",
+                "-fPIC",
+                "stub.c",
+                "-o",
+                "libcuda.so",
+            ]),
+        );
+        let with_stub = |args| {
+            let mut command = command(folder.path(), args);
+            command.env("LD_LIBRARY_PATH", folder.path());
+            command
+        };
+        assert_eq!(device_names(&mut with_stub("devices")), ["cpu", "sim"]);
+        assert_eq!(json(0, &mut with_stub("solve k.mtx"))["device"], "cpu");
+        let (_, errors) = expect(2, &mut with_stub("solve k.mtx --device cuda"));
+        assert!(errors.contains(expected), "{errors}");
+    }
+}
