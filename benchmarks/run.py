@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse.linalg import cg
 from systems import System, load
+from threadpoolctl import threadpool_limits
 
 CASES = {
     "cpu": [
@@ -38,6 +39,7 @@ CASES = {
         "product/stencil27:128",
         "product/scattered:4000000:8:10",
         "product/scattered:2000000:2:40",
+        "product/scattered:500000:40:120",
         "product/scattered:100000:100:700",
     ],
 }
@@ -69,11 +71,16 @@ def time_scipy(task: str, system: System) -> Timing:
     """As gridstride is timed: whole solves to 1e-8, or single products."""
     a, b = system.a, system.b
     if task == "product":
-        return {"microseconds": median_microseconds(lambda: a @ b), "check": np.linalg.norm(a @ b)}
+        check = float(np.linalg.norm(a @ b))
+        return {"microseconds": median_microseconds(lambda: a @ b), "check": check}
     steps: list[None] = []
     x, _ = cg(a, b, rtol=1e-8, callback=lambda _: steps.append(None))
-    microseconds = median_microseconds(lambda: cg(a, b, rtol=1e-8)) / len(steps)
-    return {"microseconds": microseconds, "check": np.linalg.norm(b - a @ x)}
+    times = []
+    # Threads help the BLAS on some machines and hurt it on others: the better time counts.
+    for threads in (None, 1):
+        with threadpool_limits(threads):
+            times.append(median_microseconds(lambda: cg(a, b, rtol=1e-8)))
+    return {"microseconds": min(times) / len(steps), "check": float(np.linalg.norm(b - a @ x))}
 
 
 def build_vendor(folder: Path) -> Path:
@@ -116,7 +123,9 @@ def main() -> None:
             if not did_the_work(task, system, ours, peer):
                 sys.exit(f"{case}: the results do not agree: {ours} and {peer}")
             mine, theirs = ours["microseconds"], peer["microseconds"]
-            print(f"| {task} | {name} | {mine:.1f} | {theirs:.1f} | {theirs / mine:.2f} |", flush=True)
+            print(
+                f"| {task} | {name} | {mine:.1f} | {theirs:.1f} | {theirs / mine:.2f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

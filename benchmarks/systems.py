@@ -57,7 +57,7 @@ MODELS: dict[str, Callable[..., sp.csr_array]] = {
 
 
 def load(name: str, data: Path | None) -> System | None:
-    """The model `kind:size:...` with a random b, or a file in `data` with b = A·1, if it is there."""
+    """The model `kind:size:...` with a random b, or a file in `data`, if any, with b = A·1."""
     kind, *sizes = name.split(":")
     if kind in MODELS:
         a = MODELS[kind](*map(int, sizes))

@@ -39,6 +39,10 @@ pub use gridstride_runtime::{
     Result, SimOptions, Staged, Stores, Stream, Sum,
 };
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ReadmeExamples;
+
 /// Fails unless a vector has the length that `operation` needs.
 fn check_len(operation: &str, name: &str, found: usize, needed: usize, what: &str) -> Result<()> {
     if found == needed {

@@ -11,8 +11,10 @@ use super::sliced::SlicedBuffers;
 use super::slicing::Plan;
 use super::{HostCsr, SparseIndex};
 
-/// Slices may take this much more memory than compressed rows, for their regular accesses.
-const PADDING_WORTH_PAYING: f64 = 1.25;
+/// The size of slices, over that of compressed rows, up to which they are faster. A GPU gains from
+/// their regular accesses even with some padding; a CPU gains only from bands.
+const GPU_BREAK_EVEN: f64 = 1.25;
+const CPU_BREAK_EVEN: f64 = 0.9;
 /// On a GPU, one thread gets through a row of this length as soon as several would.
 const SHORT_ROW: usize = 16;
 /// The entries that each lane of a compressed row should have, to keep the memory bus busy.
@@ -71,12 +73,17 @@ impl<T: Float> Matrix<T> {
     pub fn new<I: SparseIndex>(stream: &Stream, source: &HostCsr<T, I>) -> Result<Self> {
         let (rows, entries) = (source.rows(), source.values().len());
         let team_lanes = stream.limits().team_lanes();
+
         if let Some(plan) = Plan::new(source)? {
             let compressed = entries * size_of::<T>() + (entries + rows) * size_of::<I>();
-            let is_compact = plan.bytes::<T>() as f64 <= PADDING_WORTH_PAYING * compressed as f64;
+            let size = plan.bytes::<T>() as f64 / compressed as f64;
             // No thread should be busy with one row for longer than the others are with their share.
             let is_balanced = plan.widest() <= SHORT_ROW.max(2 * entries / team_lanes);
-            if is_compact && (is_balanced || stream.device() == DeviceId::Cpu) {
+            let is_faster = match stream.device() {
+                DeviceId::Cpu => size <= CPU_BREAK_EVEN,
+                _ => size <= GPU_BREAK_EVEN && is_balanced,
+            };
+            if is_faster {
                 return Self::sliced(stream, source, &plan);
             }
         }

@@ -10,6 +10,8 @@
 //!
 //! A padded place holds zero and is multiplied by zero, so it never spreads a NaN from the vector.
 
+use std::hint::select_unpredictable;
+
 use gridstride_lang::methods::FloatMethods;
 use gridstride_lang::{Float, Num};
 use gridstride_macros::device;
@@ -185,35 +187,42 @@ impl<T: Float> NativeRows<T> for Sliced<'_, T> {
         // SAFETY: `first` is a row.
         let slice = unsafe { self.extent(first / HEIGHT) };
         let values = &self.values.as_chunks::<HEIGHT>().0[slice.first_value..][..slice.width];
-        let gather = |column: u32| x.get(column as usize).copied().unwrap_or(T::ZERO);
         let mut sums = [T::Wide::ZERO; HEIGHT];
-        if slice.is_listed {
-            let columns = &self.columns.as_chunks::<HEIGHT>().0[slice.first_index..];
-            for (values, columns) in values.iter().zip(columns) {
-                add_slot(&mut sums, values, |lane| gather(columns[lane]));
-            }
-            return sums;
-        }
-        for (values, &band) in values.iter().zip(&self.bands[slice.first_index..]) {
-            let (rows, start) = (band as u32, (first as u32).wrapping_add((band >> 32) as u32));
-            match x.get(start as usize..).and_then(<[T]>::first_chunk::<HEIGHT>) {
-                Some(run) if rows == u32::MAX => add_slot(&mut sums, values, |lane| run[lane]),
-                Some(run) => {
-                    let keep = |lane: usize| u64::from(rows) & 1 << lane != 0;
-                    add_slot(&mut sums, values, |lane| {
-                        std::hint::select_unpredictable(keep(lane), run[lane], T::ZERO)
-                    });
+        for (slot, values) in (slice.first_index..).zip(values) {
+            let gathered;
+            let (factors, rows) = if slice.is_listed {
+                gathered = gather(x, |lane| self.columns[slot * HEIGHT..][..HEIGHT][lane]);
+                (&gathered, u32::MAX)
+            } else {
+                let band = self.bands[slot];
+                let start = (first as u32).wrapping_add((band >> 32) as u32) as usize;
+                match x.get(start..).and_then(<[T]>::first_chunk) {
+                    Some(run) => (run, band as u32),
+                    // The diagonal leaves the matrix within this slice.
+                    None => {
+                        gathered = gather(x, |lane| band_column(band, first + lane));
+                        (&gathered, u32::MAX)
+                    }
                 }
-                // The diagonal leaves the matrix within this slice.
-                None => {
-                    let factors: [T; HEIGHT] =
-                        std::array::from_fn(|lane| gather(band_column(band, first + lane)));
-                    add_slot(&mut sums, values, |lane| factors[lane]);
-                }
+            };
+            if rows == u32::MAX {
+                add_slot(&mut sums, values, |lane| factors[lane]);
+            } else {
+                let has_entry = |lane: usize| u64::from(rows) & 1 << lane != 0;
+                add_slot(&mut sums, values, |lane| {
+                    select_unpredictable(has_entry(lane), factors[lane], T::ZERO)
+                });
             }
         }
         sums
     }
+}
+
+/// The element of `x` in each lane's column, or zero where that is [`ABSENT`]. Out of line, it
+/// leaves the sums in their vector registers.
+#[inline(never)]
+fn gather<T: Float>(x: &[T], column: impl Fn(usize) -> u32) -> [T; HEIGHT] {
+    std::array::from_fn(|lane| *x.get(column(lane) as usize).unwrap_or(&T::ZERO))
 }
 
 #[inline(always)]

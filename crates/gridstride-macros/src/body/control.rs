@@ -46,12 +46,12 @@ impl Recorder {
                 Ok(quote!(Node::Record(&[("start", #start), ("end", #end)])))
             }
             Expr::Break(jump) => {
-                let depth = self.loop_depth(&jump.label, &jump.break_token)?;
+                let depth = self.loop_depth(&jump.label, jump.break_token)?;
                 let value = self.expr_or_unit(jump.expr.as_mut())?;
                 Ok(quote!(Node::Break(#depth, &#value)))
             }
             Expr::Continue(jump) => {
-                let depth = self.loop_depth(&jump.label, &jump.continue_token)?;
+                let depth = self.loop_depth(&jump.label, jump.continue_token)?;
                 Ok(quote!(Node::Continue(#depth)))
             }
             Expr::Return(jump) => {

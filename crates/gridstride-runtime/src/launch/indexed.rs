@@ -8,7 +8,7 @@ use gridstride_lang::{Scalar, ScalarType, Words};
 
 use super::Signature;
 use super::arguments::Arguments;
-use super::program::{Build, Recipe};
+use super::program::Recipe;
 use super::skeleton::{Skeleton, launch_reduction};
 use crate::cpu::{self, Accumulator};
 use crate::{Buffer, DeviceId, Reduced, Reducer, Result, Stream};
@@ -30,9 +30,9 @@ pub fn for_each<P: Params, C: Call>(
     if stream.device() == DeviceId::Cpu {
         return run_natively(signature, kernel, len, raw, LEAST_PIECE, (), drop);
     }
-    let build: Build =
-        |builder, signature, _| lower::<P, C, _, ()>(builder, signature, |_| Value::UNIT);
-    Recipe::new(build).launch(stream.limits().streaming(len), &arguments)
+    let build =
+        |builder: &mut Builder, _: &[_]| lower::<P, C, _, ()>(builder, signature, |_| Value::UNIT);
+    Recipe::new(&build).launch(stream.limits().streaming(len), &arguments)
 }
 
 /// Runs `kernel` for each index below `len`, and combines its values.
@@ -50,12 +50,12 @@ pub fn reduce<P: Params, T: Scalar, C: Call<Output = T>, R: Reducer<T::Compute>>
             run_natively(signature, kernel, len, raw, LEAST_REDUCED_PIECE, reducer, T::cast)?;
         return Buffer::from_slice(stream, &[total]).map(Reduced);
     }
-    let build: Build = |builder, signature, _| {
+    let build = |builder: &mut Builder, _: &[_]| {
         let widen = |value: Value| value.scalar().cast(T::Compute::TYPE).into();
         let total = lower::<P, C, T::Compute, R>(builder, signature, widen)?;
         Skeleton::<T::Compute, R>::finish(builder, total)
     };
-    launch_reduction(Recipe::new(build), len, arguments)
+    launch_reduction(Recipe::new(&build), len, arguments)
 }
 
 fn bind<'a, P: Params>(

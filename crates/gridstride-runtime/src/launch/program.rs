@@ -1,5 +1,6 @@
 //! Lowered kernels, made once for each instance and kept for the life of the process.
 
+use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 
@@ -12,22 +13,22 @@ use super::{Shape, Signature};
 use crate::stream::Queue;
 use crate::{Error, Result, SimOptions, cuda, sim};
 
-/// Writes down a whole program. Each instance of a generic kernel has its own such function.
-pub type Build = fn(&mut Builder, &Signature, &[Layout]) -> Lowered;
-
-/// Everything that a program's code depends on, beside the kernel's signature.
-pub struct Recipe {
-    pub build: Build,
+/// Everything that a program's code depends on.
+pub struct Recipe<'a> {
+    /// The type of `build`. A closure has its own type in each instance of the launch around it,
+    /// so this tells kernels and their generics apart, and is the same from every crate.
+    instance: TypeId,
+    build: &'a Build<'a>,
     /// For an element-wise kernel: how each operand is stored.
-    pub layouts: Vec<Layout>,
+    layouts: Vec<Layout>,
     /// The most threads in a block, which bounds the registers of each.
-    pub max_threads: usize,
+    max_threads: usize,
     /// Whether blocks wait for each other, so that all must be resident at once.
-    pub cooperative: bool,
+    cooperative: bool,
 }
 
-/// Two functions at one address have the same code, so they build the same program.
-type Key = (usize, usize, Vec<Layout>, usize);
+type Build<'a> = dyn Fn(&mut Builder, &[Layout]) -> Lowered + 'a;
+type Key = (TypeId, Vec<Layout>, usize);
 
 pub struct Program {
     kernel: ir::Kernel,
@@ -35,10 +36,24 @@ pub struct Program {
     cuda: OnceLock<cuda::Code>,
 }
 
-impl Recipe {
-    /// For blocks of the usual size that do not wait for each other.
-    pub fn new(build: Build) -> Self {
-        Self { build, layouts: Vec::new(), max_threads: Shape::USUAL_THREADS, cooperative: false }
+impl<'a> Recipe<'a> {
+    /// The program that `build` writes down, for blocks of the usual size that do not wait for each
+    /// other. What it writes may depend on its type and on the layouts, and on nothing else.
+    pub fn new<F: Fn(&mut Builder, &[Layout]) -> Lowered>(build: &'a F) -> Self {
+        let (instance, max_threads) = (typeid::of::<F>(), Shape::USUAL_THREADS);
+        Self { instance, build, layouts: Vec::new(), max_threads, cooperative: false }
+    }
+
+    pub fn with_layouts(self, layouts: Vec<Layout>) -> Self {
+        Self { layouts, ..self }
+    }
+
+    pub fn with_max_threads(self, max_threads: usize) -> Self {
+        Self { max_threads, ..self }
+    }
+
+    pub fn cooperative(self) -> Self {
+        Self { cooperative: true, ..self }
     }
 
     /// Runs the program, and builds it first if this is its first launch.
@@ -77,15 +92,15 @@ impl Recipe {
     fn program(self, signature: &'static Signature) -> Result<Arc<Program>> {
         static PROGRAMS: LazyLock<RwLock<HashMap<Key, Arc<Program>>>> =
             LazyLock::new(RwLock::default);
-        let Self { build, layouts, max_threads, .. } = self;
-        let key = (build as usize, std::ptr::from_ref(signature).addr(), layouts, max_threads);
+        let Self { instance, build, layouts, max_threads, .. } = self;
+        let key = (instance, layouts, max_threads);
         if let Some(known) = PROGRAMS.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return Ok(known.clone());
         }
         let kernel =
-            Builder::kernel(signature.name, |builder| build(builder, signature, &key.2)).map_err(
-                |error| Error::Compile { kernel: signature.name, message: error.to_string() },
-            )?;
+            Builder::kernel(signature.name, |builder| build(builder, &key.1)).map_err(|error| {
+                Error::Compile { kernel: signature.name, message: error.to_string() }
+            })?;
         let program = Program { kernel, simulated: OnceLock::new(), cuda: OnceLock::new() };
         let mut programs = PROGRAMS.write().unwrap_or_else(PoisonError::into_inner);
         Ok(programs.entry(key).or_insert_with(|| Arc::new(program)).clone())

@@ -71,7 +71,7 @@ impl<T: Scalar, R: Reducer<T>> Skeleton<T, R> {
 
 /// Launches a program that ends in [`Skeleton::finish`], on a grid for `len` items.
 pub fn launch_reduction<T: Scalar>(
-    recipe: Recipe,
+    recipe: Recipe<'_>,
     len: usize,
     mut arguments: Arguments<'_>,
 ) -> Result<Reduced<T>> {

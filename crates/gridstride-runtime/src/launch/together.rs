@@ -7,7 +7,7 @@ use gridstride_lang::lower::{Builder, Lowered, Value};
 use gridstride_lang::param::{Param, Params};
 
 use super::arguments::Arguments;
-use super::program::{Build, Recipe};
+use super::program::Recipe;
 use super::skeleton::GRID;
 use super::{Shape, Signature, Work};
 use crate::level::{DeviceTeam, Grid, WARP_SIZE};
@@ -34,12 +34,11 @@ pub fn team<P: Params, C: Call<Output = ()>>(
             kernel(DeviceTeam::native(scratch), params).run();
         });
     }
-    let build: Build = |builder, signature, _| {
+    let build = |builder: &mut Builder, _: &[_]| {
         let scratch = SharedSlice::<u64>::declare(builder, "scratch", &Expr::constant(0_usize));
         lower::<P, C>(builder, signature, DeviceTeam::lowered(scratch))
     };
-    let recipe =
-        Recipe { max_threads: Shape::MAX_THREADS, cooperative: true, ..Recipe::new(build) };
+    let recipe = Recipe::new(&build).with_max_threads(Shape::MAX_THREADS).cooperative();
     recipe.launch(stream.limits().team(work.lanes), &arguments)
 }
 
@@ -62,9 +61,9 @@ pub fn lanes<P: Params, C: Call<Output = ()>>(
     }
     let mut arguments = Arguments::new(stream, signature, None);
     arguments.bind::<P>(&args)?;
-    let build: Build = |builder, signature, _| lower::<P, C>(builder, signature, GRID);
+    let build = |builder: &mut Builder, _: &[_]| lower::<P, C>(builder, signature, GRID);
     let max_threads = threads.next_power_of_two().max(Shape::USUAL_THREADS);
-    Recipe { max_threads, ..Recipe::new(build) }.launch(shape, &arguments)
+    Recipe::new(&build).with_max_threads(max_threads).launch(shape, &arguments)
 }
 
 /// Calls the kernel once, with `handle` as its first argument.

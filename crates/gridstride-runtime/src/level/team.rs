@@ -67,13 +67,15 @@ impl DeviceTeam {
         assert!(outputs.covers(len) && inputs.covers(len), "a collective's slice is too short");
         // SAFETY: each row below `len` is visited by one thread, and the threads meet afterwards.
         unsafe {
-            let compute = move |index| step(outputs.load(index), inputs.load(index));
-            let commit = move |index, (row, value)| {
+            let compute = move |outputs: O, index| step(outputs.load(index), inputs.load(index));
+            let commit = |outputs: O, index, (row, value)| {
                 outputs.store(index, row);
                 value
             };
+            // With one copy of `outputs`, the vectoriser sees that a row goes back where it was.
+            let single = move |index| commit(outputs, index, compute(outputs, index));
             if !has_lanes() {
-                return native_reduce(len, reducer, move |index| commit(index, compute(index)));
+                return native_reduce(len, reducer, single);
             }
 
             // Two rows at a time, loaded before either is stored, keep the memory bus full.
@@ -81,11 +83,11 @@ impl DeviceTeam {
             let mut total = reducer.identity();
             for index in self.grid.stride(half.min(len)) {
                 if index + half < len {
-                    let (first, second) = (compute(index), compute(index + half));
-                    total = reducer.combine(total, commit(index, first));
-                    total = reducer.combine(total, commit(index + half, second));
+                    let (first, second) = (compute(outputs, index), compute(outputs, index + half));
+                    total = reducer.combine(total, commit(outputs, index, first));
+                    total = reducer.combine(total, commit(outputs, index + half, second));
                 } else {
-                    total = reducer.combine(total, commit(index, compute(index)));
+                    total = reducer.combine(total, single(index));
                 }
             }
             self.meet(reducer, total)

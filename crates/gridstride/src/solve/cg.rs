@@ -1,6 +1,6 @@
 //! Conjugate gradients: the host's part, which decides when to check, to restart and to give up.
 
-use gridstride_kernels::blas::{Assign, Fill, Norm};
+use gridstride_kernels::blas::{Assign, Axpby, Fill, Norm};
 use gridstride_kernels::call_kernel;
 use gridstride_kernels::sparse::cg::{Iterate, Restart, State, Until, Workspace};
 use gridstride_runtime::cpu;
@@ -23,8 +23,8 @@ const FATAL_GROWTH: f64 = 1e14;
 /// and after it has once drifted away from the true one.
 const FIRST_DESCENT: f64 = f64::EPSILON;
 const LATER_DESCENT: f64 = 1e-4;
-/// A solve has stagnated after this many restarts in a row that gain less than a tenth.
-const FRUITLESS_RESTARTS: i32 = 3;
+/// A solve has stagnated when a descent does not get the true residual below this share.
+const LEAST_GAIN: f64 = 0.9;
 
 /// Solves `a x = b` from `x = 0`, and returns `x`. After a failure that is the best one found.
 ///
@@ -169,36 +169,43 @@ impl Solve<'_, '_> {
         if !(residual(&state).is_finite() && self.b_norm.is_finite()) {
             return self.refuse_start();
         }
-        let (mut least, mut fruitless, mut has_drifted) = (f64::INFINITY, 0, false);
+        let mut before = f64::INFINITY;
         let ending = loop {
             let current = residual(&state);
             if current <= self.tolerance {
                 return Ok(self.info(current, None));
             }
-            fruitless = if current < 0.9 * least { 0 } else { fruitless + 1 };
-            if fruitless == FRUITLESS_RESTARTS {
+            if current.is_nan() || current > LEAST_GAIN * before {
                 break Ending::Stagnation;
             }
-            if current < least {
-                call_kernel(&self.solver.stream, Assign { x: self.x, y: &mut self.solver.best })?;
-                least = current;
-            }
-            let target = match has_drifted {
-                false => self.tolerance.max(FIRST_DESCENT * current),
-                // The further the last descent missed, the more room the next one leaves for drift.
-                true => {
-                    let margin = (self.tolerance / current).powi(2) * 0.5_f64.powi(fruitless);
-                    (self.tolerance * margin).max(LATER_DESCENT * current)
-                }
+            call_kernel(&self.solver.stream, Assign { x: self.x, y: &mut self.solver.best })?;
+            let ending = match before.is_finite() {
+                false => self.descend(state, self.tolerance.max(FIRST_DESCENT * current), true)?,
+                true => self.refine(state)?,
             };
-            let ending = self.descend(state, target, !has_drifted)?;
-            state = self.restart()?;
+            (before, state) = (current, self.restart()?);
             if let Some(ending) = ending {
                 break ending;
             }
-            has_drifted = true;
         };
         self.finish(residual(&state), ending)
+    }
+
+    /// Goes on after the iteration's own residual has drifted away from the true one.
+    ///
+    /// Steps this small would mostly be rounded away in `x`, of which `best` has a copy. So they
+    /// are summed from zero, and added once.
+    fn refine(&mut self, state: State) -> Result<Option<Ending>> {
+        // The further the last descent missed, the more room this one leaves.
+        let margin = 0.5 * (self.tolerance / residual(&state)).powi(8);
+        let target = (margin * self.tolerance).max(LATER_DESCENT * residual(&state));
+        self.clear_x()?;
+        let ending = self.descend(state, target, false)?;
+        call_kernel(
+            &self.solver.stream,
+            Axpby { a: 1.0, x: &self.solver.best, b: 1.0, y: self.x },
+        )?;
+        Ok(ending)
     }
 
     fn clear_x(&mut self) -> Result<()> {

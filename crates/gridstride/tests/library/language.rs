@@ -7,6 +7,7 @@ use crate::support::{Outcome, assert_fails, buffer, sim};
 /// Each body is compiled twice, as a kernel and as plain Rust, and the two must agree for each `n`.
 macro_rules! agree_with_rust {
     ($($name:ident |$n:ident| $body:block)*) => {$(
+        #[allow(clippy::mut_range_bound, clippy::cast_abs_to_unsigned, clippy::unnecessary_cast)]
         mod $name {
             use super::*;
 

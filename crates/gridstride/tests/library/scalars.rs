@@ -105,7 +105,7 @@ macro_rules! check_integers {
             let order = u8::from(a < b) | u8::from(a <= b) << 1 | u8::from(a == b) << 2 | u8::from(a > b) << 3;
             [
                 a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), a.wrapping_div(divisor),
-                a.wrapping_rem(divisor), a.wrapping_neg(), (a as i128).abs() as $ty, a & b, a | b,
+                a.wrapping_rem(divisor), a.wrapping_neg(), (a as i128).unsigned_abs() as $ty, a & b, a | b,
                 a ^ b, !a, a.wrapping_shl(b as u32), a.wrapping_shr(b as u32), a.min(b), a.max(b),
                 order as $ty,
             ]

@@ -51,7 +51,7 @@ pub fn skip(what: &'static str) {
     let mut said = SAID.lock().unwrap();
     if !said.contains(&what) {
         said.push(what);
-        writeln!(io::stderr(), "skipped: {what}").unwrap();
+        _ = writeln!(io::stderr(), "skipped: {what}");
     }
 }
 

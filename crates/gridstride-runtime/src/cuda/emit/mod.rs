@@ -293,3 +293,6 @@ impl Emitter<'_> {
         line!(self, "goto {}{};", if leaves { "end" } else { "next" }, label.0);
     }
 }
+
+#[cfg(test)]
+mod tests;

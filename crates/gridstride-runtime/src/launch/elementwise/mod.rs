@@ -7,12 +7,13 @@ mod lower;
 
 use gridstride_lang::call::Call;
 use gridstride_lang::ir::Access;
+use gridstride_lang::lower::Builder;
 use gridstride_lang::param::{Binding, Region, Scalars, Storage};
 use gridstride_lang::{Scalar, ScalarType};
 
 use super::arguments::Arguments;
 use super::operand::{Layout, Operands, Source};
-use super::program::{Build, Recipe};
+use super::program::Recipe;
 use super::skeleton::{Skeleton, launch_reduction};
 use super::{Signature, Stores};
 use crate::cpu::tiles::{self, Array, Input, TILE, Tiles};
@@ -30,12 +31,12 @@ pub fn map<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>, S: Sto
     let (sources, output) = (args.sources(), (S::TYPE, out.region()));
     let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, Some(output))?;
     if stream.device() != DeviceId::Cpu {
-        let build: Build = |builder, signature, layouts| {
+        let build = |builder: &mut Builder, layouts: &[_]| {
             lower::elementwise::<(), ()>(builder, signature, layouts, C::function)
         };
-        let recipe = Recipe { layouts: layouts(&sources, Some(S::TYPE)), ..Recipe::new(build) };
-        let shape = stream.limits().streaming(len.div_ceil(lower::pack_width(&recipe.layouts)));
-        return recipe.launch(shape, &arguments);
+        let layouts = layouts(&sources, Some(S::TYPE));
+        let shape = stream.limits().streaming(len.div_ceil(lower::pack_width(&layouts)));
+        return Recipe::new(&build).with_layouts(layouts).launch(shape, &arguments);
     }
     let output = Array { address: output.1.address, stored: S::TYPE };
     map_natively(signature, kernel, len, &host_inputs(sources, Some(output)), output)
@@ -90,14 +91,14 @@ pub fn map_reduce<
     let sources = args.sources();
     let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, None)?;
     if stream.device() != DeviceId::Cpu {
-        let build: Build = |builder, signature, layouts| {
+        let build = |builder: &mut Builder, layouts: &[_]| {
             let total =
                 lower::elementwise::<T::Compute, R>(builder, signature, layouts, C::function)?;
             Skeleton::<T::Compute, R>::finish(builder, total)
         };
-        let recipe = Recipe { layouts: layouts(&sources, None), ..Recipe::new(build) };
-        let packs = len.div_ceil(lower::pack_width(&recipe.layouts));
-        return launch_reduction(recipe, packs, arguments);
+        let layouts = layouts(&sources, None);
+        let packs = len.div_ceil(lower::pack_width(&layouts));
+        return launch_reduction(Recipe::new(&build).with_layouts(layouts), packs, arguments);
     }
     let total = reduce_natively(signature, kernel, reducer, len, &host_inputs(sources, None))?;
     Buffer::from_slice(stream, &[total]).map(Reduced)
@@ -195,8 +196,8 @@ fn layouts(sources: &[Source<'_>], output: Option<ScalarType>) -> Vec<Layout> {
 fn host_inputs<const N: usize>(sources: [Source<'_>; N], output: Option<Array>) -> [Input; N] {
     sources.map(|source| match source {
         Source::Scalar(ty, word) => Input::Uniform(ty, word),
-        // SAFETY: the region is one element in host memory.
         Source::Reduced(ty, region) => {
+            // SAFETY: the region is one element in host memory.
             Input::Uniform(ty, unsafe { cpu::read_word(region.address as _, ty) })
         }
         Source::Array(stored, region) => Input::Array(Array { address: region.address, stored }),

@@ -1,0 +1,28 @@
+use gridstride::kernel;
+
+#[kernel]
+fn matches(x: u32) -> u32 {
+    match x {
+        0 => 1,
+        _ => x,
+    }
+}
+
+#[kernel]
+fn prints(x: u32) -> u32 {
+    println!("{x}");
+    x
+}
+
+#[kernel]
+fn inclusive(x: u32) -> u32 {
+    for _ in 0..=x {}
+    x
+}
+
+#[kernel]
+fn no_index(x: &[f32]) -> f32 {
+    x[0]
+}
+
+fn main() {}
