@@ -57,7 +57,7 @@ pub enum Slot {
 /// A type whose literals and constants a kernel can mention.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot use a constant of type `{Self}`",
-    note = "constants are scalars, arrays of scalars and #[device] structs",
+    note = "constants are scalars, arrays of scalars, tuples and #[device] structs",
     note = "to pass a function, wrap it in a closure"
 )]
 pub trait Constant {
@@ -70,6 +70,17 @@ impl<T: Scalar, const N: usize> Constant for [T; N] {
         Value::Table(self.iter().map(Constant::to_value).collect())
     }
 }
+
+macro_rules! tuples {
+    ($count:expr, $($ty:ident $position:tt)*) => {
+        impl<$($ty: Constant),*> Constant for ($($ty,)*) {
+            fn to_value(&self) -> Value {
+                Value::Record(vec![$((stringify!($position), self.$position.to_value())),*])
+            }
+        }
+    };
+}
+crate::for_each_tuple!(tuples);
 
 /// A call of a device function that has not been made yet.
 pub trait Call {

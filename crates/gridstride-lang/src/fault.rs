@@ -31,8 +31,54 @@ pub enum FaultKind {
     DivisionByZero,
     /// It failed the assertion with this text.
     Assertion(&'static str),
-    /// It waits for something that cannot happen.
+    /// It accessed an element while another thread did, and one of them wrote. Only `sim` sees
+    /// this and the following.
+    Race {
+        /// What this thread did.
+        access: AccessKind,
+        /// What the other one did.
+        earlier: AccessKind,
+        /// Where the other one did it.
+        earlier_site: Site,
+    },
+    /// It read shared memory that nothing had written.
+    Unwritten,
+    /// It waits at a barrier that another thread of its block does not reach.
+    MissedBarrier,
+    /// It waits at a shuffle that another lane of its warp does not reach.
+    AbsentLane,
+    /// It waits for an atomic that no running thread will change.
     Deadlock,
+}
+
+/// What a thread does to an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum AccessKind {
+    Read,
+    Write,
+    AtomicRead,
+    AtomicWrite,
+}
+
+impl AccessKind {
+    #[doc(hidden)]
+    pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::AtomicRead, Self::AtomicWrite];
+}
+
+impl fmt::Display for AccessKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["read", "write", "atomic read", "atomic write"][*self as usize])
+    }
+}
+
+/// A thread of a launch on a GPU, real or simulated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId {
+    /// Its block's number.
+    pub block: usize,
+    /// Its number in the block.
+    pub thread: usize,
 }
 
 /// A failed check in a kernel.
@@ -45,12 +91,19 @@ pub struct Fault {
     pub site: Site,
     /// The index and the length, or a range's start and end and the length. A GPU records none.
     pub values: Vec<u64>,
+    /// On `sim`: the thread that failed, and then the other one, if two are involved.
+    pub threads: Vec<ThreadId>,
 }
 
 impl Fault {
     #[doc(hidden)]
     pub fn new(kind: FaultKind, site: Site, values: Vec<u64>) -> Self {
-        Self { kind, site, values }
+        Self { kind, site, values, threads: Vec::new() }
+    }
+
+    #[doc(hidden)]
+    pub fn by(self, threads: impl IntoIterator<Item = ThreadId>) -> Self {
+        Self { threads: threads.into_iter().collect(), ..self }
     }
 }
 
@@ -68,8 +121,20 @@ impl fmt::Display for Fault {
             (FaultKind::Range, _) => f.write_str("range is out of bounds (`sim` shows the values)"),
             (FaultKind::DivisionByZero, _) => f.write_str("integer division by zero"),
             (FaultKind::Assertion(text), _) => write!(f, "assertion failed: {text}"),
-            (FaultKind::Deadlock, _) => f.write_str("waits for threads that never arrive"),
-        }
+            (FaultKind::Race { access, earlier, earlier_site }, index) => {
+                write!(
+                    f,
+                    "this {access} of element {index:?} races with the {earlier} at {earlier_site}"
+                )
+            }
+            (FaultKind::Unwritten, index) => write!(f, "element {index:?} has not been written"),
+            (FaultKind::MissedBarrier, _) => f.write_str("only some threads reach this barrier"),
+            (FaultKind::AbsentLane, _) => f.write_str("only some lanes reach this shuffle"),
+            (FaultKind::Deadlock, _) => f.write_str("this wait never ends"),
+        }?;
+        let name = |id: &ThreadId| format!("thread {} of block {}", id.thread, id.block);
+        let threads: Vec<_> = self.threads.iter().map(name).collect();
+        if threads.is_empty() { Ok(()) } else { write!(f, " ({})", threads.join(" and ")) }
     }
 }
 

@@ -40,10 +40,11 @@ pub enum Instruction {
         to: Address,
         from: Register,
     },
-    /// With nothing to add, this is how a thread waits, so it ends the thread's turn.
+    /// A load, or an addition, which also releases.
     Atomic {
         to: Register,
         at: Address,
+        acquires: bool,
         addend: Option<Register>,
     },
     Check {
@@ -295,8 +296,9 @@ impl Assembler {
                         Some(self.operand(it))
                     }
                 };
-                let at = self.address(at, 0);
-                self.emit(Instruction::Atomic { to: result.id, at, addend });
+                let (at, acquires) =
+                    (self.address(at, 0), !matches!(access, Atomic::ReleaseAdd(_)));
+                self.emit(Instruction::Atomic { to: result.id, at, acquires, addend });
             }
         }
     }

@@ -3,18 +3,20 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use gridstride_lang::ScalarType;
-use gridstride_lang::fault::{Fault, FaultKind, Site};
-use gridstride_lang::ir::{Param, Position, Space, WARP_SIZE};
+use gridstride_lang::fault::{Fault, FaultKind, ThreadId};
+use gridstride_lang::ir::{Access, Param, Position, Space, WARP_SIZE};
 
-use super::code::{Address, Code, Instruction, OFFSET_BITS};
+use super::code::{Code, Instruction, OFFSET_BITS};
+use super::races::{Observer, Shadow};
+use super::thread::{Array, State, Thread};
 use crate::Shape;
-use crate::cpu::{read_word, write_word};
 
 /// How many blocks run at the same time. A team must not have more.
 const RESIDENT_BLOCKS: usize = 4;
 /// The most instructions in one turn of a thread.
 const LONGEST_TURN: u32 = 400;
+/// When every thread that can run has polled this often, and no atomic has changed, none ever will.
+const PATIENCE: u32 = 1000;
 
 /// Runs a launch to its end, or to its first fault.
 ///
@@ -23,257 +25,210 @@ const LONGEST_TURN: u32 = 400;
 /// `words` are arguments for `code`'s parameters. Their buffers are in host memory, and nothing
 /// else uses them in a way that conflicts.
 pub unsafe fn run(code: &Code, shape: Shape, words: &[u64], seed: u64) -> Result<(), Fault> {
-    let (mut registers, mut buffers) = (code.registers.clone(), Vec::new());
-    let mut words = words.iter().copied();
-    let mut next = || words.next().expect("an argument for each parameter");
-    for param in &code.params {
-        match *param {
-            Param::Scalar(var) => registers[var.id] = next(),
-            Param::Buffer { pointer, len, .. } => {
-                let array =
-                    Array { start: next() as *mut u8, len: next(), element: pointer.ty.scalar() };
-                registers[pointer.id] = (buffers.len() as u64) << OFFSET_BITS;
-                registers[len.id] = array.len;
-                buffers.push(array);
-            }
-        }
-    }
-    for (number, array) in code.arrays.iter().enumerate() {
-        registers[array.pointer] = ((buffers.len() + number) as u64) << OFFSET_BITS;
-    }
-
-    let mut rng = Rng::with_seed(seed);
+    let mut launch = Launch::new(code, shape, words, seed);
     for first in (0..shape.blocks).step_by(RESIDENT_BLOCKS) {
-        let blocks = first..shape.blocks.min(first + RESIDENT_BLOCKS);
-        Machine::new(code, shape, blocks, &registers, &buffers).run(&mut rng)?;
+        let buffer_shadows = launch.shadows.len();
+        Wave::new(&mut launch, first..shape.blocks.min(first + RESIDENT_BLOCKS)).run()?;
+        launch.shadows.truncate(buffer_shadows);
     }
     Ok(())
 }
 
-/// What a pointer points into.
-#[derive(Clone, Copy)]
-struct Array {
-    start: *mut u8,
-    len: u64,
-    element: ScalarType,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Ready,
-    AtBarrier(Site),
-    AtShuffle(Site),
-    Done,
-}
-
-struct Thread {
-    next: usize,
-    state: State,
-    registers: Vec<u64>,
-    /// The launch's buffers, then the arrays that the kernel declares.
-    arrays: Vec<Array>,
-}
-
-struct Machine<'a> {
+/// What lasts for a whole launch.
+struct Launch<'a> {
     code: &'a Code,
-    block_size: usize,
+    shape: Shape,
+    /// What each thread's registers start with.
+    registers: Vec<u64>,
+    buffers: Vec<Array>,
+    shadows: Vec<Shadow>,
+    rng: Rng,
+}
+
+impl<'a> Launch<'a> {
+    fn new(code: &'a Code, shape: Shape, words: &[u64], seed: u64) -> Self {
+        let (registers, rng) = (code.registers.clone(), Rng::with_seed(seed));
+        let mut launch = Self { code, shape, registers, buffers: vec![], shadows: vec![], rng };
+        let mut words = words.iter().copied();
+        let mut next = || words.next().expect("an argument for each parameter");
+        for param in &code.params {
+            match *param {
+                Param::Scalar(var) => launch.registers[var.id] = next(),
+                Param::Buffer { pointer, len, access } => {
+                    // The other kinds of access cannot race, by their construction.
+                    let shadow = (access == Access::Shared).then(|| launch.shadow(false));
+                    let element = pointer.ty.scalar();
+                    let array = Array { start: next() as *mut u8, len: next(), element, shadow };
+                    launch.registers[pointer.id] = (launch.buffers.len() as u64) << OFFSET_BITS;
+                    launch.registers[len.id] = array.len;
+                    launch.buffers.push(array);
+                }
+            }
+        }
+        for (number, array) in (launch.buffers.len() as u64..).zip(&code.arrays) {
+            launch.registers[array.pointer] = number << OFFSET_BITS;
+        }
+        launch
+    }
+
+    fn shadow(&mut self, starts_unwritten: bool) -> usize {
+        self.shadows.push(Shadow::new(starts_unwritten));
+        self.shadows.len() - 1
+    }
+
+    /// A thread at its start. It shares its block's arrays with `neighbour`, if it has one yet.
+    fn spawn(
+        &mut self,
+        id: ThreadId,
+        neighbour: Option<&Thread>,
+        memory: &mut Vec<Vec<u64>>,
+    ) -> Thread {
+        let mut registers = self.registers.clone();
+        for &(position, register) in &self.code.positions {
+            registers[register] = match position {
+                Position::Thread => id.thread,
+                Position::Threads => self.shape.threads,
+                Position::Block => id.block,
+                Position::Blocks => self.shape.blocks,
+            } as u64;
+        }
+        let mut arrays = self.buffers.clone();
+        for declared in &self.code.arrays {
+            let is_shared = declared.space == Space::Block;
+            arrays.push(match neighbour {
+                Some(neighbour) if is_shared => neighbour.arrays[arrays.len()],
+                _ => Array {
+                    start: memory.push_mut(vec![0; declared.len]).as_mut_ptr().cast(),
+                    len: declared.len as u64,
+                    element: declared.element,
+                    shadow: is_shared.then(|| self.shadow(true)),
+                },
+            });
+        }
+        Thread { next: 0, state: State::Ready, registers, arrays, observer: Observer::new(id) }
+    }
+}
+
+/// The blocks that are resident together.
+struct Wave<'a, 'l> {
+    launch: &'l mut Launch<'a>,
     threads: Vec<Thread>,
     ready: Vec<usize>,
-    /// How many threads are ready in each block, and in each warp.
+    /// How many threads can run in each block, and in each warp.
     busy_in_block: Vec<usize>,
     busy_in_warp: Vec<usize>,
+    /// How often each thread has polled since an atomic last changed.
+    polls: Vec<u32>,
     /// What the declared arrays point into.
     _memory: Vec<Vec<u64>>,
 }
 
-impl<'a> Machine<'a> {
-    fn new(
-        code: &'a Code,
-        shape: Shape,
-        blocks: Range<usize>,
-        registers: &[u64],
-        buffers: &[Array],
-    ) -> Self {
-        let (mut threads, mut memory) = (Vec::<Thread>::new(), Vec::new());
-        for (block, thread) in
-            blocks.clone().flat_map(|it| (0..shape.threads).map(move |thread| (it, thread)))
-        {
-            let mut registers = registers.to_vec();
-            for &(position, register) in &code.positions {
-                registers[register] = match position {
-                    Position::Thread => thread,
-                    Position::Threads => shape.threads,
-                    Position::Block => block,
-                    Position::Blocks => shape.blocks,
-                } as u64;
+impl<'a, 'l> Wave<'a, 'l> {
+    fn new(launch: &'l mut Launch<'a>, blocks: Range<usize>) -> Self {
+        let (mut threads, mut memory, size) = (Vec::new(), Vec::new(), launch.shape.threads);
+        for block in blocks.clone() {
+            for thread in 0..size {
+                let neighbour = threads.last().filter(|_| thread > 0);
+                threads.push(launch.spawn(ThreadId { block, thread }, neighbour, &mut memory));
             }
-            let mut arrays = buffers.to_vec();
-            for declared in &code.arrays {
-                arrays.push(match threads.last() {
-                    Some(neighbour) if declared.space == Space::Block && thread > 0 => {
-                        neighbour.arrays[arrays.len()]
-                    }
-                    _ => {
-                        let words = memory.push_mut(vec![0_u64; declared.len]);
-                        Array {
-                            start: words.as_mut_ptr().cast(),
-                            len: declared.len as u64,
-                            element: declared.element,
-                        }
-                    }
-                });
-            }
-            threads.push(Thread { next: 0, state: State::Ready, registers, arrays });
         }
         Self {
-            code,
-            block_size: shape.threads,
+            launch,
             ready: (0..threads.len()).collect(),
-            busy_in_block: vec![shape.threads; blocks.len()],
+            busy_in_block: vec![size; blocks.len()],
             busy_in_warp: vec![WARP_SIZE; threads.len() / WARP_SIZE],
+            polls: vec![0; threads.len()],
             threads,
             _memory: memory,
         }
     }
 
-    fn run(mut self, rng: &mut Rng) -> Result<(), Fault> {
+    fn run(mut self) -> Result<(), Fault> {
         while !self.ready.is_empty() {
-            let pick = rng.usize(..self.ready.len());
+            let Launch { code, shadows, rng, .. } = self.launch;
+            let (pick, steps) = (rng.usize(..self.ready.len()), rng.u32(1..=LONGEST_TURN));
             let id = self.ready[pick];
-            self.threads[id].take_turn(&self.code.instructions, rng.u32(1..=LONGEST_TURN))?;
-            if self.threads[id].state != State::Ready {
-                self.ready.swap_remove(pick);
-                self.pause(id);
+            if self.threads[id].take_turn(&code.instructions, shadows, steps)? {
+                self.polls.fill(0);
             }
-        }
-        self.threads.iter().try_for_each(|thread| match thread.state {
-            State::AtBarrier(site) | State::AtShuffle(site) => {
-                Err(Fault::new(FaultKind::Deadlock, site, Vec::new()))
-            }
-            State::Ready | State::Done => Ok(()),
-        })
-    }
-
-    /// Notes that a thread waits or is done. If it was the last one awaited, the others go on.
-    fn pause(&mut self, id: usize) {
-        let (warp, block) = (id / WARP_SIZE, id / self.block_size);
-        self.busy_in_warp[warp] -= 1;
-        self.busy_in_block[block] -= 1;
-        let lanes = warp * WARP_SIZE..(warp + 1) * WARP_SIZE;
-        if self.busy_in_warp[warp] == 0
-            && self.all_wait(&lanes, |it| matches!(it, State::AtShuffle(_)))
-        {
-            self.shuffle(lanes.clone());
-            self.resume(lanes);
-        }
-        let members = block * self.block_size..(block + 1) * self.block_size;
-        if self.busy_in_block[block] == 0
-            && self.all_wait(&members, |it| matches!(it, State::AtBarrier(_)))
-        {
-            self.resume(members);
-        }
-    }
-
-    /// As on a GPU, nobody waits for a thread that is done.
-    fn all_wait(&self, ids: &Range<usize>, waits: impl Fn(State) -> bool) -> bool {
-        self.threads[ids.clone()].iter().all(|it| it.state == State::Done || waits(it.state))
-    }
-
-    fn resume(&mut self, ids: Range<usize>) {
-        for id in ids {
-            if self.threads[id].state != State::Done {
-                self.threads[id].state = State::Ready;
-                self.ready.push(id);
-                self.busy_in_warp[id / WARP_SIZE] += 1;
-                self.busy_in_block[id / self.block_size] += 1;
-            }
-        }
-    }
-
-    fn shuffle(&mut self, lanes: Range<usize>) {
-        let lanes = &mut self.threads[lanes];
-        let offers: [_; WARP_SIZE] = std::array::from_fn(|lane| {
-            let Thread { next, registers, .. } = &lanes[lane];
-            match self.code.instructions[next - 1] {
-                Instruction::ShuffleXor { to, value, bits, .. } => {
-                    Some((to, registers[value], registers[bits]))
-                }
-                _ => None,
-            }
-        });
-        for (lane, offer) in offers.iter().enumerate() {
-            if let Some((to, own, bits)) = *offer {
-                let partner = offers[(lane ^ bits as usize) % WARP_SIZE];
-                lanes[lane].registers[to] = partner.map_or(own, |(_, value, _)| value);
-            }
-        }
-    }
-}
-
-impl Thread {
-    /// Runs up to `steps` instructions.
-    fn take_turn(&mut self, instructions: &[Instruction], steps: u32) -> Result<(), Fault> {
-        for _ in 0..steps {
-            let instruction = &instructions[self.next];
-            self.next += 1;
-            let registers = &mut self.registers;
-            match *instruction {
-                Instruction::Copy { to, from } => registers[to] = registers[from],
-                Instruction::Compute { to, evaluate, operands: [a, b, c] } => {
-                    registers[to] = evaluate(registers[a], registers[b], registers[c]);
-                }
-                Instruction::Jump(target) => self.next = target,
-                Instruction::JumpUnless { condition, target } => {
-                    if registers[condition] == 0 {
-                        self.next = target;
+            match self.threads[id].state {
+                State::Ready => {}
+                State::Polling(site) => {
+                    self.polls[id] += 1;
+                    if self.ready.iter().all(|id| self.polls[*id] >= PATIENCE) {
+                        return Err(
+                            Fault::new(FaultKind::Deadlock, site, vec![]).by(self.ids([id]))
+                        );
                     }
                 }
-                Instruction::Check { holds, kind, ref values, site } => {
-                    if registers[holds] == 0 {
-                        return Err(Fault::new(
-                            kind,
-                            site,
-                            values.iter().map(|it| registers[*it]).collect(),
-                        ));
-                    }
+                State::AtBarrier(_) | State::AtShuffle(_) | State::Done => {
+                    self.ready.swap_remove(pick);
+                    self.pause(id)?;
                 }
-                Instruction::Load { to, ref from } => self.registers[to] = self.load(from)?,
-                Instruction::Store { ref to, from } => self.store(to, self.registers[from])?,
-                Instruction::Atomic { to, ref at, addend } => {
-                    self.registers[to] = self.load(at)?;
-                    let Some(addend) = addend else { break };
-                    self.store(at, self.registers[to].wrapping_add(self.registers[addend]))?;
-                }
-                Instruction::Barrier(site) => self.state = State::AtBarrier(site),
-                Instruction::ShuffleXor { site, .. } => self.state = State::AtShuffle(site),
-                Instruction::Exit => self.state = State::Done,
-            }
-            if !matches!(self.state, State::Ready) {
-                break;
             }
         }
         Ok(())
     }
 
-    /// The element at `address`, if that lies in its array.
-    fn locate(&self, address: &Address) -> Result<(*mut u8, ScalarType), Fault> {
-        let pointer = self.registers[address.pointer];
-        let array = self.arrays[(pointer >> OFFSET_BITS) as usize];
-        let first = pointer % (1 << OFFSET_BITS) + address.offset;
-        let index = first.saturating_add(self.registers[address.index]);
-        if index >= array.len {
-            return Err(Fault::new(FaultKind::Index, address.site, vec![index, array.len]));
+    fn ids<const N: usize>(&self, threads: [usize; N]) -> [ThreadId; N] {
+        threads.map(|id| self.threads[id].observer.id())
+    }
+
+    /// Notes that a thread waits or is done. If it was the last one awaited, the others go on.
+    fn pause(&mut self, id: usize) -> Result<(), Fault> {
+        let size = self.launch.shape.threads;
+        let (warp, block) = (id / WARP_SIZE, id / size);
+        self.busy_in_warp[warp] -= 1;
+        self.busy_in_block[block] -= 1;
+
+        let lanes = warp * WARP_SIZE..(warp + 1) * WARP_SIZE;
+        if self.busy_in_warp[warp] == 0 && self.have_met(&lanes, FaultKind::AbsentLane)? {
+            self.shuffle(lanes.clone());
+            self.resume(lanes);
         }
-        Ok((array.start.wrapping_add(index as usize * array.element.size()), array.element))
+        let members = block * size..(block + 1) * size;
+        if self.busy_in_block[block] == 0 && self.have_met(&members, FaultKind::MissedBarrier)? {
+            Observer::pass_barrier(
+                self.threads[members.clone()].iter_mut().map(|it| &mut it.observer),
+            );
+            self.resume(members);
+        }
+        Ok(())
     }
 
-    fn load(&self, address: &Address) -> Result<u64, Fault> {
-        // SAFETY: the element lies in a buffer that the launch lent, or in the machine's memory.
-        self.locate(address).map(|(pointer, ty)| unsafe { read_word(pointer, ty) })
+    /// Whether these threads, none of which can run, wait at one shuffle or at one barrier, as
+    /// `failure` says. If only some do, that is the failure.
+    fn have_met(&self, group: &Range<usize>, failure: FaultKind) -> Result<bool, Fault> {
+        let waiting = group.clone().find_map(|id| match (self.threads[id].state, failure) {
+            (State::AtShuffle(site), FaultKind::AbsentLane)
+            | (State::AtBarrier(site), FaultKind::MissedBarrier) => Some((id, site)),
+            _ => None,
+        });
+        let Some((first, site)) = waiting else { return Ok(false) };
+        match group.clone().find(|id| self.threads[*id].next != self.threads[first].next) {
+            Some(absent) => Err(Fault::new(failure, site, vec![]).by(self.ids([first, absent]))),
+            None => Ok(true),
+        }
     }
 
-    fn store(&self, address: &Address, word: u64) -> Result<(), Fault> {
-        // SAFETY: as above; and rustc lets a kernel write only to what was lent uniquely.
-        self.locate(address).map(|(pointer, ty)| unsafe { write_word(pointer, ty, word) })
+    fn resume(&mut self, ids: Range<usize>) {
+        for id in ids {
+            self.threads[id].state = State::Ready;
+            self.ready.push(id);
+            self.busy_in_warp[id / WARP_SIZE] += 1;
+            self.busy_in_block[id / self.launch.shape.threads] += 1;
+        }
+    }
+
+    fn shuffle(&mut self, lanes: Range<usize>) {
+        let lanes = &mut self.threads[lanes];
+        let instruction = &self.launch.code.instructions[lanes[0].next - 1];
+        let Instruction::ShuffleXor { to, value, bits, .. } = *instruction else {
+            unreachable!("the lanes wait at a shuffle")
+        };
+        let offers: [u64; WARP_SIZE] = std::array::from_fn(|lane| lanes[lane].registers[value]);
+        for (lane, Thread { registers, .. }) in lanes.iter_mut().enumerate() {
+            registers[to] = offers[(lane ^ registers[bits] as usize) % WARP_SIZE];
+        }
     }
 }

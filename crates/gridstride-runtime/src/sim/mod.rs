@@ -1,11 +1,14 @@
 //! The `sim` back end: an interpreter of the IR that behaves like a small GPU.
 //!
 //! It runs the GPU's programs and launch shapes. Threads take turns in an order drawn from a seed,
-//! and every access to memory is checked against its buffer, unchecked ones too.
+//! with no lockstep in a warp. It reports accesses out of bounds, unchecked ones too; races; reads
+//! of unwritten shared memory; barriers and shuffles that some threads miss; and deadlock.
 
 mod code;
 mod eval;
 mod machine;
+mod races;
+mod thread;
 
 pub(crate) use code::Code;
 pub(crate) use machine::run;

@@ -63,8 +63,8 @@ fn fault_of<T>(device: &Device, launched: Result<T>) -> (&'static str, gridstrid
     }
 }
 
-on_every_device! {
-    fn a_fault_names_its_kernel_and_line(device) {
+on_every_device!(
+    fn a_fault_names_its_kernel_and_line(device: &Device) {
         let (x, mut out) = (buffer(device, [0; 3]), Buffer::zeros(device, 100)?);
         let cases = [
             (FaultKind::Index, 5, vec![70, 3]),
@@ -74,25 +74,35 @@ on_every_device! {
             (FaultKind::Assertion("seventy is unlucky"), 13, vec![]),
         ];
         for (how, (kind, line, values)) in cases.into_iter().enumerate() {
-            let (kernel, fault) = fault_of(device, misbehave::launch(device, 100, (how as u8, &x, &mut out)));
+            let (kernel, fault) =
+                fault_of(device, misbehave::launch(device, 100, (how as u8, &x, &mut out)));
             assert_eq!((kernel, fault.kind), ("misbehave", kind));
             assert_eq!((fault.site.file, fault.site.line), (file!(), FIRST_LINE + line));
-            assert_eq!(fault.values, if let DeviceId::Cuda(_) = device.id() { vec![] } else { values });
+            assert_eq!(
+                fault.values,
+                if let DeviceId::Cuda(_) = device.id() { vec![] } else { values }
+            );
             assert_eq!(out.to_vec()?[70], 0, "a thread does nothing after its fault");
         }
         misbehave::launch(device, 100, (9, &x, &mut out))?;
         assert_eq!(out.to_vec()?[70], 1);
     }
 
-    fn a_fault_ends_loops(device) {
+    fn a_fault_ends_loops(device: &Device) {
         let len = size(device, 200, 300_000);
         let zeros = Buffer::zeros(device, 100)?;
-        assert_eq!(fault_of(device, next_nonzero::reduce(device, len, Sum, (&zeros,))).0, "next_nonzero");
-        assert_eq!(fault_of(device, wild_bound::reduce(device, len, Sum, (&zeros,))).0, "wild_bound");
+        assert_eq!(
+            fault_of(device, next_nonzero::reduce(device, len, Sum, (&zeros,))).0,
+            "next_nonzero"
+        );
+        assert_eq!(
+            fault_of(device, wild_bound::reduce(device, len, Sum, (&zeros,))).0,
+            "wild_bound"
+        );
         assert_eq!(next_nonzero::reduce(device, 3, Sum, (&buffer(device, [0, 0, 1]),))?.read()?, 6);
     }
 
-    fn a_fault_strands_no_member_of_a_team(device) {
+    fn a_fault_strands_no_member_of_a_team(device: &Device) {
         for len in [40, size(device, 3000, 500_000)] {
             let (x, mut y) = (Buffer::zeros(device, len - 1)?, Buffer::zeros(device, len)?);
             let launched = endless::launch(device, Work { lanes: len, steps: len }, (&x, &mut y));
@@ -100,13 +110,13 @@ on_every_device! {
         }
     }
 
-    fn a_fault_on_another_stream_reaches_the_reader(device) {
+    fn a_fault_on_another_stream_reaches_the_reader(device: &Device) {
         let (x, mut out) = (buffer(device, [0; 3]), Buffer::zeros(device, 100)?);
         let launched = misbehave::launch(&device.new_stream()?, 100, (0, &x, &mut out));
         assert!(matches!(launched.and_then(|()| out.to_vec()), Err(Error::Fault { .. })));
         device.wait()?;
     }
-}
+);
 
 #[test]
 fn the_simulator_checks_unchecked_accesses() {

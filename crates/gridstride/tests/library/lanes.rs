@@ -1,11 +1,11 @@
 //! The lane level and the device-wide team, which the library's own kernels are written in.
 
-use gridstride::{Buffer, Error, FaultKind, Max, Sum, f16, kernel};
+use gridstride::{Buffer, Device, Max, Sum, f16, kernel};
 use gridstride_lang::SharedSlice;
 use gridstride_runtime::level::{DeviceTeam, Grid, Indices, warp_reduce};
 use gridstride_runtime::{Shape, Work};
 
-use crate::support::{assert_fails, buffer, reseeded, sim, size};
+use crate::support::{assert_fails, buffer, reseeded, size};
 
 #[kernel]
 fn visit(grid: Grid, counts: SharedSlice<u32>) {
@@ -45,35 +45,49 @@ fn halve_until(mut team: DeviceTeam, limit: u64, x: SharedSlice<u64>, report: Sh
     team.update(2, report, Indices, move |_, k| if k == 0 { rounds } else { peak });
 }
 
-on_every_device! {
-    fn the_stride_visits_each_index_once(device) {
+on_every_device!(
+    fn the_stride_visits_each_index_once(device: &Device) {
         for (blocks, threads, len) in [(1, 32, 0), (1, 32, 100), (7, 64, 1000), (3, 1024, 50)] {
             let mut counts = Buffer::zeros(device, len)?;
             visit::launch(device, Shape { blocks, threads }, (&mut counts,))?;
             assert_eq!(counts.to_vec()?, vec![1; len]);
         }
         for (blocks, threads) in [(0, 32), (1, 0), (1, 33), (1, 2048), (1 << 31, 32)] {
-            assert_fails(visit::launch(device, Shape { blocks, threads }, (&mut buffer(device, [0]),)), "cannot launch");
+            assert_fails(
+                visit::launch(device, Shape { blocks, threads }, (&mut buffer(device, [0]),)),
+                "cannot launch",
+            );
         }
     }
 
-    fn lanes_trade_through_shuffles_and_shared_memory(device) {
+    fn lanes_trade_through_shuffles_and_shared_memory(device: &Device) {
         for width in [1, 4, 32] {
             let mut out = Buffer::zeros(device, 5 * 96)?;
             // SAFETY: the shape and the output are as the kernel needs them.
-            unsafe { reverse_and_sum::launch(device, Shape { blocks: 5, threads: 96 }, (width, &mut out))? };
+            unsafe {
+                reverse_and_sum::launch(
+                    device,
+                    Shape { blocks: 5, threads: 96 },
+                    (width, &mut out),
+                )?
+            };
             let mirrored = Vec::from_iter((0..5 * 96).map(|i| i / 96 * 96 + 95 - i % 96));
             let expected = mirrored.chunks(width).map(|group| group.iter().sum::<u64>());
             assert!(out.to_vec()?.into_iter().step_by(width).eq(expected));
         }
     }
 
-    fn a_team_runs_one_sequential_program(device) {
-        for (seed, len) in [0, 1, 33, 65, 700, size(device, 2500, 400_001)].into_iter().enumerate() {
+    fn a_team_runs_one_sequential_program(device: &Device) {
+        for (seed, len) in [0, 1, 33, 65, 700, size(device, 2500, 400_001)].into_iter().enumerate()
+        {
             let device = &reseeded(device, seed as u64);
             let mut expected = Vec::from_iter((0..len as u64).map(|i| i * i));
             let (mut x, mut report) = (buffer(device, expected.clone()), Buffer::zeros(device, 2)?);
-            halve_until::launch(device, Work { lanes: len, steps: len }, (1000, &mut x, &mut report))?;
+            halve_until::launch(
+                device,
+                Work { lanes: len, steps: len },
+                (1000, &mut x, &mut report),
+            )?;
 
             let rounds = (1..).find(|_| {
                 expected.iter_mut().for_each(|x| *x /= 2);
@@ -83,25 +97,4 @@ on_every_device! {
             assert_eq!(x.to_vec()?, expected);
         }
     }
-}
-
-#[test]
-fn the_simulator_does_not_hang_on_a_deadlock() {
-    #[kernel]
-    unsafe fn part_ways(grid: Grid) {
-        // SAFETY: it is not; only the simulator may run this.
-        unsafe {
-            if grid.lane() == 0 {
-                grid.barrier()
-            } else {
-                grid.shuffle_xor(1, 1);
-            }
-        }
-    }
-
-    // SAFETY: this is the simulator.
-    let launched = unsafe { part_ways::launch(&sim(0), Shape { blocks: 1, threads: 32 }, ()) };
-    assert!(
-        matches!(launched, Err(Error::Fault { fault, .. }) if fault.kind == FaultKind::Deadlock)
-    );
-}
+);

@@ -21,13 +21,13 @@ macro_rules! agree_with_rust {
                 *out = in_kernel(index as u64);
             }
 
-            on_every_device! {
-                fn on(device) {
+            on_every_device!(
+                fn on(device: &Device) {
                     let mut out = Buffer::zeros(device, 40)?;
                     subject::launch(device, 40, (&mut out,))?;
                     assert_eq!(out.to_vec()?, Vec::from_iter((0..40).map(in_rust)));
                 }
-            }
+            );
         }
     )*};
 }
@@ -323,22 +323,22 @@ fn check_residual<T: Float>(device: &Device) -> Outcome {
     Ok(())
 }
 
-on_every_device! {
-    fn variables_keep_their_macro_hygiene(device) {
+on_every_device!(
+    fn variables_keep_their_macro_hygiene(device: &Device) {
         assert_eq!(hygiene::reduce(device, 3, Sum, ())?.read()?, 3006);
     }
 
-    fn a_generic_struct_of_views_is_an_argument(device) {
+    fn a_generic_struct_of_views_is_an_argument(device: &Device) {
         check_residual::<f64>(device)?;
         check_residual::<gridstride::f16>(device)?;
     }
 
-    fn structs_and_tuples_of_scalars_are_arguments(device) {
+    fn structs_and_tuples_of_scalars_are_arguments(device: &Device) {
         let mut out = Buffer::zeros(device, 3)?;
         transform::launch(device, 3, (Affine { scale: 3.0, shift: 0.5 }, (true, -2), &mut out))?;
         assert_eq!(out.to_vec()?, [-2.0, -14.0, -26.0]);
     }
-}
+);
 
 #[test]
 fn a_kernel_is_a_plain_function_too() {

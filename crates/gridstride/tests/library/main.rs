@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod checker;
 mod faults;
 mod lanes;
 mod language;

@@ -15,27 +15,32 @@ pub fn sum_of_ones(device: &Device, len: usize) -> gridstride::Result<u64> {
     add::reduce(device, Sum, (&Buffer::<u64>::zeros(device, len)?, 1))?.read()
 }
 
-on_every_device! {
-    fn values_survive_the_round_trip(device) {
+on_every_device!(
+    fn values_survive_the_round_trip(device: &Device) {
         // Around the size of a transfer's chunk, and over several.
         for len in [0, 1, 1000, (1 << 19) - 1, 1 << 19, (1 << 19) + 1, 5 << 19 | 3] {
             let values = Vec::from_iter((0..len).map(|i: u32| i.wrapping_mul(2_654_435_761)));
             assert!(Buffer::from_slice(device, &values)?.to_vec()? == values, "length {len}");
-            assert!(Buffer::<u32>::zeros(device, len as usize)?.to_vec()?.iter().all(|it| *it == 0));
+            assert!(
+                Buffer::<u32>::zeros(device, len as usize)?.to_vec()?.iter().all(|it| *it == 0)
+            );
         }
         let mut staged = Buffer::stage(device, 3)?;
         staged[1] = true;
         assert_eq!(staged.finish()?.to_vec()?, [false, true, false]);
-        assert_fails(buffer(device, [1, 2]).copy_from_slice(&[1]), "the buffer has 2 elements, the slice 1");
+        assert_fails(
+            buffer(device, [1, 2]).copy_from_slice(&[1]),
+            "the buffer has 2 elements, the slice 1",
+        );
     }
 
-    fn an_impossible_allocation_is_an_error_and_no_more(device) {
+    fn an_impossible_allocation_is_an_error_and_no_more(device: &Device) {
         assert!(matches!(Buffer::<u8>::zeros(device, 1 << 46), Err(Error::OutOfMemory { .. })));
         assert!(matches!(Buffer::<f64>::zeros(device, usize::MAX), Err(Error::OutOfMemory { .. })));
         assert_eq!(sum_of_ones(device, 10)?, 10);
     }
 
-    fn threads_share_a_device(device) {
+    fn threads_share_a_device(device: &Device) {
         let (len, rounds) = size(device, (100, 5), (5000, 200));
         let work = |k: u64| {
             let len = len + k;
@@ -47,7 +52,7 @@ on_every_device! {
         thread::scope(|scope| (0..8).for_each(|k| _ = scope.spawn(move || work(k))));
     }
 
-    fn work_on_a_buffer_is_ordered_across_streams(device) {
+    fn work_on_a_buffer_is_ordered_across_streams(device: &Device) {
         let (len, rounds) = size(device, (100, 6), (1 << 20, 200));
         let streams = [device.new_stream()?, device.new_stream()?];
         let mut counts = Buffer::<u64>::zeros(device, len)?;
@@ -60,11 +65,11 @@ on_every_device! {
         assert_eq!(total.read()?, (len * rounds) as u64);
     }
 
-    fn a_device_opens_by_its_name_and_is_listed(device) {
+    fn a_device_opens_by_its_name_and_is_listed(device: &Device) {
         assert_eq!(Device::open(&device.id().to_string())?.id(), device.id());
         assert!(Device::list().into_iter().flatten().any(|info| info.id == device.id()));
     }
-}
+);
 
 #[test]
 fn a_bad_name_is_an_error() {

@@ -191,39 +191,70 @@ fn around_ties<T: Copy + Into<f64>>(grid: impl Iterator<Item = T>) -> Vec<(f64, 
     cases.collect()
 }
 
-on_every_device! {
-    fn integers_wrap(device) {
+on_every_device!(
+    fn integers_wrap(device: &Device) {
         check_integers!(device, i8, i16, i32, i64, u8, u16, u32, u64, usize);
     }
 
-    fn floats_round_each_operator_and_fuse_only_when_asked(device) {
+    fn floats_round_each_operator_and_fuse_only_when_asked(device: &Device) {
         check_floats!(device, f64, f64, |it: f64| it);
         check_floats!(device, f32, f32, |it: f32| it);
         check_floats!(device, f16, f32, f16::from_f32);
         check_floats!(device, bf16, f32, bf16::from_f32);
     }
 
-    fn casts_from_floats_saturate(device) {
-        let values = [0.9, -0.9, -1.0, 127.5, 255.9, 256.0, -129.0, 7e4, 2147483648.0, -2147483649.0,
-            4294967296.0, 9.3e18, -9.3e18, 2e19, 1e300, 1e-46, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    fn casts_from_floats_saturate(device: &Device) {
+        let values = [
+            0.9,
+            -0.9,
+            -1.0,
+            127.5,
+            255.9,
+            256.0,
+            -129.0,
+            7e4,
+            2147483648.0,
+            -2147483649.0,
+            4294967296.0,
+            9.3e18,
+            -9.3e18,
+            2e19,
+            1e300,
+            1e-46,
+            f64::INFINITY,
+            f64::NEG_INFINITY,
+            f64::NAN,
+        ];
         check_casts!(device, values);
         check_casts!(device, values.map(|it| it as f32));
         check_conversion(device, &[(0.0, false), (-0.0, false), (0.5, true), (f32::NAN, true)])?;
-        check_conversion(device, &[(f16::MAX, 32767_i16), (f16::NAN, 0), (f16::from_f32(-1.5), -1)])?;
+        check_conversion(
+            device,
+            &[(f16::MAX, 32767_i16), (f16::NAN, 0), (f16::from_f32(-1.5), -1)],
+        )?;
         check_conversion(device, &[(true, f16::ONE), (false, f16::ZERO)])?;
     }
 
-    fn casts_to_half_round_once(device) {
+    fn casts_to_half_round_once(device: &Device) {
         check_conversion(device, &around_ties((0..0x7c00).map(f16::from_bits)))?;
         check_conversion(device, &around_ties((0..0x7f80).map(bf16::from_bits)))?;
         let just_above_tie = 1.0 + 2_f64.powi(-11) + 2_f64.powi(-40);
-        let cases = [(just_above_tie, f16::from_bits(0x3c01)), (65520.0, f16::INFINITY), (-1e300, f16::NEG_INFINITY), (f64::NAN, f16::NAN)];
+        let cases = [
+            (just_above_tie, f16::from_bits(0x3c01)),
+            (65520.0, f16::INFINITY),
+            (-1e300, f16::NEG_INFINITY),
+            (f64::NAN, f16::NAN),
+        ];
         check_conversion(device, &cases)?;
 
-        let (tie, below, above) = ((1 << 60) + (1 << 52), bf16::from_bits(0x5d80), bf16::from_bits(0x5d81));
-        check_conversion(device, &[(tie as u64, below), (tie as u64 + 1, above), (u64::MAX, bf16::from_bits(0x5f80))])?;
+        let (tie, below, above) =
+            ((1 << 60) + (1 << 52), bf16::from_bits(0x5d80), bf16::from_bits(0x5d81));
+        check_conversion(
+            device,
+            &[(tie as u64, below), (tie as u64 + 1, above), (u64::MAX, bf16::from_bits(0x5f80))],
+        )?;
         check_conversion::<i64, _>(device, &[(-tie, -below), (-tie - 1, -above), (0, bf16::ZERO)])?;
         check_conversion(device, &[((1 << 30) + (1 << 22) + 1_i32, bf16::from_bits(0x4e81))])?;
         check_conversion(device, &[(bf16::MAX, f16::INFINITY), (bf16::ONE, f16::ONE)])?;
     }
-}
+);

@@ -73,116 +73,201 @@ fn textbook_residuals(a: &CsrMatrix, b: &[f64], iterations: usize) -> Vec<f64> {
     [1.0].into_iter().chain((0..iterations).map(step)).collect()
 }
 
-on_every_device! {
-    fn a_solved_start_takes_no_iteration(device) {
+on_every_device!(
+    fn a_solved_start_takes_no_iteration(device: &Device) {
         let (a, exact) = (dense(&K), Params::default().rtol(0.0));
         let mut solver = Cg::new(device, &a, Preconditioner::Jacobi)?;
-        for (b, start, solution) in [([0.0; 3], [5.0; 3], [0.0; 3]), ([6.0, 10.0, 8.0], [1.0, 2.0, 3.0], [1.0, 2.0, 3.0])] {
+        for (b, start, solution) in
+            [([0.0; 3], [5.0; 3], [0.0; 3]), ([6.0, 10.0, 8.0], [1.0, 2.0, 3.0], [1.0, 2.0, 3.0])]
+        {
             let mut x = buffer(device, start);
             let info = solver.solve(&buffer(device, b), &mut x, &exact)?;
-            assert_eq!((info.reason, info.iterations, info.relative_residual), (Reason::Converged, 0, 0.0));
+            assert_eq!(
+                (info.reason, info.iterations, info.relative_residual),
+                (Reason::Converged, 0, 0.0)
+            );
             assert_eq!(x.to_vec()?, solution);
         }
         assert!(cg(device, &dense::<0>(&[]), &[], Preconditioner::Jacobi, &exact)?.1.converged());
     }
 
-    fn imperfect_systems_are_solved(device) {
+    fn imperfect_systems_are_solved(device: &Device) {
         let boundary_row = dense(&[[1.0, 0.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 2.0]]);
         assert_solves(device, &boundary_row, &[0.0, 1.0, 1.0], &[0.0, 1.0, 1.0]);
-        assert_solves(device, &dense(&K.map(|row| row.map(|it| -it))), &[-6.0, -10.0, -8.0], &[1.0, 2.0, 3.0]);
-        let cycle = dense(&[[2.0, -1.0, 0.0, -1.0], [-1.0, 2.0, -1.0, 0.0], [0.0, -1.0, 2.0, -1.0], [-1.0, 0.0, -1.0, 2.0]]);
+        assert_solves(
+            device,
+            &dense(&K.map(|row| row.map(|it| -it))),
+            &[-6.0, -10.0, -8.0],
+            &[1.0, 2.0, 3.0],
+        );
+        let cycle = dense(&[
+            [2.0, -1.0, 0.0, -1.0],
+            [-1.0, 2.0, -1.0, 0.0],
+            [0.0, -1.0, 2.0, -1.0],
+            [-1.0, 0.0, -1.0, 2.0],
+        ]);
         assert_solves(device, &cycle, &[4.0, 0.0, -4.0, 0.0], &[2.0, 0.0, -2.0, 0.0]);
         let zero_diagonal = dense(&[[2.0, 0.0], [0.0, 0.0]]);
         assert_solves(device, &zero_diagonal, &[4.0, 0.0], &[2.0, 0.0]);
     }
 
-    fn the_units_do_not_matter(device) {
-        for (of_a, of_x) in [(1.0, 1e-25), (1.0, 1e-200), (1.0, 1e200), (1e-150, 1.0), (1e150, 1e-150)] {
+    fn the_units_do_not_matter(device: &Device) {
+        for (of_a, of_x) in
+            [(1.0, 1e-25), (1.0, 1e-200), (1.0, 1e200), (1e-150, 1.0), (1e150, 1e-150)]
+        {
             let a = dense(&K.map(|row| row.map(|it| it * of_a)));
-            assert_solves(device, &a, &[6.0, 10.0, 8.0].map(|it| it * of_a * of_x), &[1.0, 2.0, 3.0].map(|it| it * of_x));
+            assert_solves(
+                device,
+                &a,
+                &[6.0, 10.0, 8.0].map(|it| it * of_a * of_x),
+                &[1.0, 2.0, 3.0].map(|it| it * of_x),
+            );
         }
     }
 
-    fn a_failure_is_named(device) {
+    fn a_failure_is_named(device: &Device) {
         let upper = dense(&[[2.0, 3.0, 0.0], [0.0, 2.0, 3.0], [0.0, 0.0, 2.0]]);
         assert_reason(device, &upper, &[5.0, 5.0, 2.0], Reason::NotSymmetric);
-        assert_reason(device, &dense(&[[2.0, 0.0], [0.0, -2.0]]), &[2.0, 2.0], Reason::NotPositiveDefinite);
-        assert_reason(device, &dense(&[[1.0, -1.0], [-1.0, 1.0]]), &[1.0, 0.0], Reason::NotPositiveDefinite);
+        assert_reason(
+            device,
+            &dense(&[[2.0, 0.0], [0.0, -2.0]]),
+            &[2.0, 2.0],
+            Reason::NotPositiveDefinite,
+        );
+        assert_reason(
+            device,
+            &dense(&[[1.0, -1.0], [-1.0, 1.0]]),
+            &[1.0, 0.0],
+            Reason::NotPositiveDefinite,
+        );
         assert_reason(device, &dense(&[[0.0]]), &[1.0], Reason::NotPositiveDefinite);
         assert_reason(device, &upper, &[5.0, f64::NAN, 2.0], Reason::NotFinite);
-        assert_reason(device, &dense(&[[1.0, f64::INFINITY], [0.0, 1.0]]), &[1.0, 1.0], Reason::NotFinite);
+        assert_reason(
+            device,
+            &dense(&[[1.0, f64::INFINITY], [0.0, 1.0]]),
+            &[1.0, 1.0],
+            Reason::NotFinite,
+        );
         assert_reason(device, &dense(&[[1e-300]]), &[1e300], Reason::Stagnation);
     }
 
-    fn a_nan_in_the_start_is_named_even_in_an_empty_column(device) {
+    fn a_nan_in_the_start_is_named_even_in_an_empty_column(device: &Device) {
         let (a, mut x) = (dense(&[[1.0, 0.0], [0.0, 0.0]]), buffer(device, [1.0, f64::NAN]));
-        let info = Cg::new(device, &a, Preconditioner::None)?.solve(&buffer(device, [1.0, 0.0]), &mut x, &Params::default())?;
-        assert_eq!((info.reason, info.detail.as_deref()), (Reason::NotFinite, Some("x0(2) is NaN")));
+        let info = Cg::new(device, &a, Preconditioner::None)?.solve(
+            &buffer(device, [1.0, 0.0]),
+            &mut x,
+            &Params::default(),
+        )?;
+        assert_eq!(
+            (info.reason, info.detail.as_deref()),
+            (Reason::NotFinite, Some("x0(2) is NaN"))
+        );
         assert_eq!(x.to_vec()?, [0.0; 2]);
     }
 
-    fn an_unreachable_tolerance_ends_in_stagnation(device) {
+    fn an_unreachable_tolerance_ends_in_stagnation(device: &Device) {
         // The asymmetry is that of rounding, and must not take the blame.
         let model = models::diffusion3d(size(device, 3, 10))?;
-        let entries = model.entries().map(|(row, column, value)| (row, column, if row < column { value.next_up() } else { value }));
+        let entries = model.entries().map(|(row, column, value)| {
+            (row, column, if row < column { value.next_up() } else { value })
+        });
         let a = CsrMatrix::from_entries(model.shape(), entries)?;
-        let (_, info) = solve(device, &a, &vec![0.1; a.shape().0], Preconditioner::Jacobi, Params::default().rtol(0.0));
+        let (_, info) = solve(
+            device,
+            &a,
+            &vec![0.1; a.shape().0],
+            Preconditioner::Jacobi,
+            Params::default().rtol(0.0),
+        );
         assert_eq!(info.reason, Reason::Stagnation);
         assert!(info.relative_residual < 1e-13 && info.iterations < 1000, "{info:?}");
     }
 
-    fn cancellation_does_not_fake_convergence(device) {
+    fn cancellation_does_not_fake_convergence(device: &Device) {
         // The product rounds to `b` exactly, and differs from it by 2⁻⁶⁰.
         let near_one = 1.0 + 2_f64.powi(-30);
         let (a, b, mut x) = (dense(&[[near_one]]), near_one * near_one, buffer(device, [near_one]));
-        let info = Cg::new(device, &a, Preconditioner::None)?.solve(&buffer(device, [b]), &mut x, &Params::default().rtol(1e-19))?;
-        assert_eq!((info.reason, info.relative_residual), (Reason::Stagnation, 2_f64.powi(-60) / b));
+        let info = Cg::new(device, &a, Preconditioner::None)?.solve(
+            &buffer(device, [b]),
+            &mut x,
+            &Params::default().rtol(1e-19),
+        )?;
+        assert_eq!(
+            (info.reason, info.relative_residual),
+            (Reason::Stagnation, 2_f64.powi(-60) / b)
+        );
     }
 
-    fn a_far_start_is_mended_from_the_true_residual(device) {
+    fn a_far_start_is_mended_from_the_true_residual(device: &Device) {
         let (a, mut x) = (dense(&K), buffer(device, [1e15, -3e14, 7e15]));
-        let info = Cg::new(device, &a, Preconditioner::None)?.solve(&buffer(device, [0.6, 1.0, 0.8]), &mut x, &Params::default())?;
-        assert!(info.converged() && relative_residual(&a, &x.to_vec()?, &[0.6, 1.0, 0.8]) <= 1e-8, "{info:?}");
+        let info = Cg::new(device, &a, Preconditioner::None)?.solve(
+            &buffer(device, [0.6, 1.0, 0.8]),
+            &mut x,
+            &Params::default(),
+        )?;
+        assert!(
+            info.converged() && relative_residual(&a, &x.to_vec()?, &[0.6, 1.0, 0.8]) <= 1e-8,
+            "{info:?}"
+        );
     }
 
-    fn at_the_limit_the_best_iterate_is_returned(device) {
+    fn at_the_limit_the_best_iterate_is_returned(device: &Device) {
         let a = CsrMatrix::from_entries((12, 12), (0..12).map(|i| (i, i, 2_f64.powi(i as i32))))?;
         let residuals = textbook_residuals(&a, &[1.0; 12], 7);
         assert!(!residuals.iter().rev().is_sorted(), "the residual should rise somewhere");
         for limit in 0..8 {
-            let (_, info) = solve(device, &a, &[1.0; 12], Preconditioner::None, Params::default().max_iterations(limit));
+            let (_, info) = solve(
+                device,
+                &a,
+                &[1.0; 12],
+                Preconditioner::None,
+                Params::default().max_iterations(limit),
+            );
             let least = residuals[..=limit].iter().copied().fold(1.0, f64::min);
             assert_eq!((info.reason, info.iterations), (Reason::IterationLimit, limit));
             assert!((info.relative_residual / least - 1.0).abs() < 1e-6, "{info:?} for {least}");
         }
     }
 
-    fn it_takes_as_many_iterations_as_the_textbook(device) {
-        for a in [models::poisson3d(size(device, 6, 40))?, models::poisson2d(size(device, 9, 70))?] {
+    fn it_takes_as_many_iterations_as_the_textbook(device: &Device) {
+        for a in [models::poisson3d(size(device, 6, 40))?, models::poisson2d(size(device, 9, 70))?]
+        {
             let b = Vec::from_iter((0..a.shape().0).map(|i| (i as f64).sin()));
             let (_, info) = solve(device, &a, &b, Preconditioner::None, Params::default());
-            let expected = textbook_residuals(&a, &b, info.iterations + 2).iter().position(|it| *it <= 1e-8);
-            assert!(info.converged() && info.iterations.abs_diff(expected.unwrap()) <= 1, "{info:?}");
+            let expected =
+                textbook_residuals(&a, &b, info.iterations + 2).iter().position(|it| *it <= 1e-8);
+            assert!(
+                info.converged() && info.iterations.abs_diff(expected.unwrap()) <= 1,
+                "{info:?}"
+            );
         }
     }
 
-    fn random_graph_laplacians_are_solved(device) {
+    fn random_graph_laplacians_are_solved(device: &Device) {
         let (cases, most) = size(device, (3, 90_usize), (12, 4000));
         for_all(cases, (0..u64::MAX, 1..most, 1..30_usize), |(seed, rows, degree)| {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut entries = Vec::from_iter((0..rows).map(|i| (i, i, 0.1 + rng.f64())));
             for _ in 0..rows * degree / 2 {
-                let (i, j, weight) = (rng.usize(..rows), rng.usize(..rows).min(rng.usize(..rows)), rng.f64());
+                let (i, j, weight) =
+                    (rng.usize(..rows), rng.usize(..rows).min(rng.usize(..rows)), rng.f64());
                 entries.extend([(i, i, weight), (j, j, weight), (i, j, -weight), (j, i, -weight)]);
             }
-            let (a, x) = (CsrMatrix::from_entries((rows, rows), entries)?, Vec::from_iter((0..rows).map(|_| rng.f64())));
-            let (found, info) = solve(device, &a, &times(&a, &x), BOTH[degree % 2], Params::default().rtol(1e-11));
-            assert!(info.converged() && found.iter().zip(&x).all(|(a, b)| (a - b).abs() < 1e-6), "{info:?}");
+            let (a, x) = (
+                CsrMatrix::from_entries((rows, rows), entries)?,
+                Vec::from_iter((0..rows).map(|_| rng.f64())),
+            );
+            let (found, info) =
+                solve(device, &a, &times(&a, &x), BOTH[degree % 2], Params::default().rtol(1e-11));
+            assert!(
+                info.converged() && found.iter().zip(&x).all(|(a, b)| (a - b).abs() < 1e-6),
+                "{info:?}"
+            );
             Ok(())
         });
     }
 
-    fn a_solve_has_the_same_bits_in_every_run(device) {
+    fn a_solve_has_the_same_bits_in_every_run(device: &Device) {
         let a = models::diffusion3d(size(device, 6, 36))?;
         let run = |seed| {
             let device = &reseeded(device, seed);
@@ -191,30 +276,43 @@ on_every_device! {
         assert!(run(1) == run(2));
     }
 
-    fn bad_arguments_are_errors(device) {
-        let solve = |a: &CsrMatrix, b: &[f64], params| cg(device, a, b, Preconditioner::None, &params);
+    fn bad_arguments_are_errors(device: &Device) {
+        let solve =
+            |a: &CsrMatrix, b: &[f64], params| cg(device, a, b, Preconditioner::None, &params);
         assert_fails(solve(&dense(&[[1.0, 2.0]]), &[1.0], Params::default()), "must be square");
-        assert_fails(solve(&dense(&K), &[1.0], Params::default()), "b has 1 elements, but the matrix has 3 rows");
-        assert_fails(solve(&dense(&K), &[1.0; 3], Params::default().rtol(f64::NAN)), "rtol must be");
+        assert_fails(
+            solve(&dense(&K), &[1.0], Params::default()),
+            "b has 1 elements, but the matrix has 3 rows",
+        );
+        assert_fails(
+            solve(&dense(&K), &[1.0; 3], Params::default().rtol(f64::NAN)),
+            "rtol must be",
+        );
         assert_fails(solve(&dense(&K), &[1.0; 3], Params::default().atol(-1.0)), "atol must be");
     }
 
-    fn real_matrices_converge_as_in_scipy(device) {
+    fn real_matrices_converge_as_in_scipy(device: &Device) {
         let Some((folder, files)) = data("matrices") else { return Ok(()) };
-        let is_in_reach = |rows: &serde_json::Value| rows.as_u64() <= size(device, Some(300), Some(u64::MAX));
+        let is_in_reach =
+            |rows: &serde_json::Value| rows.as_u64() <= size(device, Some(300), Some(u64::MAX));
         for (name, reference) in files.iter().filter(|(_, it)| is_in_reach(&it["rows"])) {
             let a = read_matrix(folder.join(name))?;
             let b = times(&a, &vec![1.0; a.shape().0]);
             let (x, info) = cg(device, &a, &b, Preconditioner::Jacobi, &Params::default())?;
-            let (scipy, residual) = (reference["cg_jacobi"]["iterations"].as_f64(), relative_residual(&a, &x, &b));
+            let (scipy, residual) =
+                (reference["cg_jacobi"]["iterations"].as_f64(), relative_residual(&a, &x, &b));
             let is_right = match reference["kind"].as_str().unwrap() {
                 "non-symmetric" => info.reason == Reason::NotSymmetric && info.iterations < 100,
                 "symmetric indefinite" => info.reason == Reason::NotPositiveDefinite,
                 // SciPy stops early here, on a residual that is not the true one.
                 _ if name == "nos7.mtx" => info.converged() && residual <= 1e-8,
-                _ => info.converged() && residual <= 1e-8 && info.iterations as f64 <= 1.1 * scipy.unwrap() + 5.0,
+                _ => {
+                    info.converged()
+                        && residual <= 1e-8
+                        && info.iterations as f64 <= 1.1 * scipy.unwrap() + 5.0
+                }
             };
             assert!(is_right, "{name}: {info:?}, true residual {residual:e}");
         }
     }
-}
+);

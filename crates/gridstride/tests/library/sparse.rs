@@ -74,8 +74,8 @@ fn check_product<T: Float, I: SparseIndex>(
     Ok(())
 }
 
-on_every_device! {
-    fn every_layout_multiplies_as_a_plain_loop_does(device) {
+on_every_device!(
+    fn every_layout_multiplies_as_a_plain_loop_does(device: &Device) {
         let (cases, most) = size(device, (6, 200_usize), (24, 5000));
         for_all(cases, (0..u64::MAX, 0..most, 1..most), |(seed, rows, cols)| {
             let a = patchwork(seed, (rows, cols));
@@ -88,34 +88,42 @@ on_every_device! {
         });
     }
 
-    fn a_product_in_half_sums_wide(device) {
+    fn a_product_in_half_sums_wide(device: &Device) {
         let a = CsrMatrix::from_entries((1, 3000), (0..3000).map(|column| (0, column, 1.0)))?;
         for layout in [Layout::Sliced, Layout::Csr { lanes: 1 }] {
             check_product::<f16, u32>(device, &a, &[1.0; 3000], layout)?;
         }
     }
 
-    fn padding_spreads_no_nan(device) {
+    fn padding_spreads_no_nan(device: &Device) {
         for a in [models::poisson2d(12)?, patchwork(5, (144, 144))] {
             let x = Vec::from_iter((0..144).map(|i| if i % 48 == 0 { f64::NAN } else { 1.0 }));
-            LAYOUTS.into_iter().try_for_each(|layout| check_product::<f64, u32>(device, &a, &x, layout))?;
+            LAYOUTS
+                .into_iter()
+                .try_for_each(|layout| check_product::<f64, u32>(device, &a, &x, layout))?;
         }
     }
 
-    fn the_layout_follows_the_rows(device) {
+    fn the_layout_follows_the_rows(device: &Device) {
         let layout = |a: &CsrMatrix| Matrix::new(device, &host::<f64, u32>(a)).unwrap().layout();
         assert_eq!(layout(&models::poisson3d(16)?), Layout::Sliced);
         let arrow = (0..640).flat_map(|i| [(i, i, 1.0), (i / 64 * 64, (i * 7) % 640, 1.0)]);
         assert!(matches!(layout(&CsrMatrix::from_entries((640, 640), arrow)?), Layout::Csr { .. }));
     }
 
-    fn vectors_must_fit_the_matrix(device) {
+    fn vectors_must_fit_the_matrix(device: &Device) {
         let a = dense(&[[1.0, 2.0, 3.0]]).to_device(device)?;
         let (x, mut y) = (buffer(device, [1.0; 3]), buffer(device, [0.0; 2]));
-        assert_fails(a.multiply(&x, &mut y), "multiply: y has 2 elements, but the matrix has 1 rows");
-        assert_fails(a.multiply(&y, &mut buffer(device, [0.0])), "x has 2 elements, but the matrix has 3 columns");
+        assert_fails(
+            a.multiply(&x, &mut y),
+            "multiply: y has 2 elements, but the matrix has 1 rows",
+        );
+        assert_fails(
+            a.multiply(&y, &mut buffer(device, [0.0])),
+            "x has 2 elements, but the matrix has 3 columns",
+        );
     }
-}
+);
 
 #[test]
 fn entries_are_sorted_and_duplicates_added() {

@@ -13,13 +13,15 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
-/// Makes three tests of each body: on `cpu`, on `sim` and on `cuda`.
+/// Makes three tests of each body: on `cpu`, on `sim` and on `cuda`. A body may use `?`.
+///
+/// Call it with round brackets, so that rustfmt formats the bodies.
 macro_rules! on_every_device {
-    ($($(#[$attribute:meta])* fn $name:ident($device:ident) $body:block)*) => {$(
+    ($($(#[$attribute:meta])* fn $name:ident($device:ident: $ty:ty) $body:block)*) => {$(
         mod $name {
             use super::*;
 
-            fn body($device: &gridstride::Device) -> $crate::support::Outcome {
+            fn body($device: $ty) -> $crate::support::Outcome {
                 $body
                 Ok(())
             }
