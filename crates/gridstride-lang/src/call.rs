@@ -67,7 +67,7 @@ pub trait Constant {
 
 impl<T: Scalar, const N: usize> Constant for [T; N] {
     fn to_value(&self) -> Value {
-        Value::Table(self.iter().map(Constant::to_value).collect())
+        Value::Table(T::TYPE, self.iter().map(Constant::to_value).collect())
     }
 }
 
@@ -189,6 +189,7 @@ impl<T> Witness<T> {
 impl<T: Scalar, const N: usize> Witness<[T; N]> {
     #[allow(missing_docs)]
     pub fn array_len(self) -> Slot {
+        const { assert!(size_of::<[T; N]>() <= 64 << 10, "an array in a kernel has at most 64 KiB") };
         Slot::Len(N)
     }
 }

@@ -31,6 +31,18 @@ impl<T: Num> NumMethods for T {}
 
 #[device]
 pub trait IntMethods: Int {
+    fn wrapping_add(self, other: Self) -> Self {
+        self + other
+    }
+
+    fn wrapping_sub(self, other: Self) -> Self {
+        self - other
+    }
+
+    fn wrapping_mul(self, other: Self) -> Self {
+        self * other
+    }
+
     fn div_ceil(self, divisor: Self) -> Self {
         let remainder = self % divisor;
         let rounds_up =
@@ -88,9 +100,7 @@ impl<T: Float> FloatMethods for T {}
 pub trait SliceMethods<'a, T: Scalar> {
     fn len(self) -> usize;
 
-    fn is_empty(self) -> bool {
-        self.len() == 0
-    }
+    fn is_empty(self) -> bool;
 
     /// # Safety
     ///
@@ -103,6 +113,10 @@ impl<'a, T: Scalar> SliceMethods<'a, T> for &'a [T] {
     #[lower(|_, args| Ok(args[0].slice().len.into()))]
     fn len(self) -> usize {
         <[T]>::len(self)
+    }
+
+    fn is_empty(self) -> bool {
+        self.len() == 0
     }
 
     #[lower(|builder, args| {

@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
     Attribute, Block, Error, Expr, FnArg, GenericParam, ItemFn, Pat, ReceiverKind, Result,
-    ReturnType, Safety, Signature, Visibility, parse_quote,
+    ReturnType, Safety, Signature, Type, Visibility, parse_quote,
 };
 
 use crate::{body, hygienic, private};
@@ -50,6 +50,10 @@ impl<'a> Function<'a> {
             let message = "a device function cannot be `const` or `async`";
             return Err(Error::new(signature.span(), message));
         }
+        if signature.ident.to_string().starts_with(char::is_uppercase) {
+            let message = "start this name in lower case: a kernel takes `Name(..)` for a struct";
+            return Err(Error::new_spanned(&signature.ident, message));
+        }
         let lowering = attributes.iter().find(|attribute| attribute.path().is_ident("lower"));
         let is_ours = |it: &Attribute| it.path().is_ident("lower") || it.path().is_ident("inline");
 
@@ -58,7 +62,10 @@ impl<'a> Function<'a> {
         for (position, input) in signature.inputs.iter_mut().enumerate() {
             match input {
                 FnArg::Receiver(receiver) => {
-                    borrows_self = matches!(receiver.kind, ReceiverKind::Reference(..));
+                    borrows_self = match &receiver.kind {
+                        ReceiverKind::Typed(_, ty) => matches!(**ty, Type::Reference(_)),
+                        kind => matches!(kind, ReceiverKind::Reference(..)),
+                    };
                     let span = receiver.self_token.span;
                     let (mutability, name) = (receiver.mutability.take(), body::self_name(span));
                     patterns.push(parse_quote!(#mutability #name));

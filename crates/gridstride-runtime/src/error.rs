@@ -34,7 +34,7 @@ pub enum Error {
         /// The kernel's name.
         kernel: &'static str,
         /// What failed, and on which line.
-        fault: Fault,
+        fault: Box<Fault>,
     },
 
     /// A kernel cannot be compiled for the device.
@@ -61,4 +61,10 @@ pub enum Error {
          start child processes with spawn, not fork"
     )]
     Forked,
+}
+
+impl Error {
+    pub(crate) fn fault(kernel: &'static str, fault: Fault) -> Self {
+        Self::Fault { kernel, fault: Box::new(fault) }
+    }
 }

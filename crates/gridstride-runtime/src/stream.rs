@@ -61,14 +61,6 @@ impl Stream {
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
-
-    /// Holds back this stream's later work until `other`'s earlier work is done.
-    pub(crate) fn follow(&self, other: &Self) -> Result<()> {
-        match (self.as_cuda(), other.as_cuda()) {
-            (Some(ours), Some(theirs)) => ours.follow(theirs),
-            _ => Ok(()),
-        }
-    }
 }
 
 impl fmt::Debug for Stream {

@@ -16,7 +16,7 @@ use super::product::{Rows, multiply};
 use crate::Kernel;
 
 /// The most scalars that a kernel leaves for the host.
-const REPORT_LEN: usize = 7;
+const REPORT_LEN: usize = 8;
 
 /// A system's matrix and preconditioner, and the vectors that the iteration works in.
 pub struct Workspace {
@@ -123,6 +123,29 @@ pub struct State {
     pub rz: f64,
     /// The least `rr` so far.
     pub least_rr: f64,
+    /// The least and the greatest `p · a p / p · p` so far. Eigenvalues lie beyond both.
+    pub curvature: (f64, f64),
+    /// About how far rounding has taken `r` from the true residual.
+    pub drift: f64,
+}
+
+#[device]
+impl State {
+    /// Whether the current iterate is the best so far, by a residual that can be believed.
+    fn is_record(self) -> bool {
+        self.rr <= self.least_rr && 100.0 * self.drift * self.drift <= self.rr
+    }
+
+    /// The state after a step of `alpha * p`, given `p · a p`, `p · p` and the new residual.
+    fn after(self, alpha: f64, (pq, pp): (f64, f64), (rr, rz): (f64, f64)) -> Self {
+        let (mut curvature, mut drift) = (self.curvature, self.drift);
+        if pp > 0.0 && pp.is_finite() {
+            curvature = (curvature.0.min(pq / pp), curvature.1.max(pq / pp));
+            // The step is rounded into `x`, and the matrix magnifies that error.
+            drift += f64::EPSILON * alpha.abs() * pp.sqrt() * curvature.1.max(-curvature.0);
+        }
+        Self { scale: self.scale, rr, rz, least_rr: self.least_rr.min(rr), curvature, drift }
+    }
 }
 
 /// Computes the residual `b - a * x`, and starts a search along it. It waits.
@@ -208,7 +231,8 @@ impl Kernel for Restart<'_> {
 
     fn portable(self, stream: &Stream) -> Result<State> {
         let [scale, rr, rz, ..] = self.space.run(stream, (self.b, self.x))?;
-        Ok(State { scale, rr, rz, least_rr: rr })
+        let curvature = (f64::INFINITY, f64::NEG_INFINITY);
+        Ok(State { scale, rr, rz, least_rr: rr, curvature, drift: 0.0 })
     }
 }
 
@@ -232,19 +256,17 @@ pub struct Iterate<'a> {
     pub until: Until,
     pub x: &'a mut Buffer<f64>,
     pub best: &'a mut Buffer<f64>,
-    /// Whether to copy the iterate with the least residual to `best` before the residual rises.
+    /// Whether to copy the iterate with the least residual to `best` before it is lost.
     pub keeps_best: bool,
 }
 
 /// What a run of iterations came to.
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
-    /// The state after it.
+    /// The state after it. After a breakdown, only its curvature has a meaning.
     pub state: State,
     /// How many it made.
     pub iterations: usize,
-    /// The least and the greatest curvature `p · a p` that it met.
-    pub curvature: (f64, f64),
     /// Whether it ended on a step that is zero or not finite. `x` is from before that step.
     pub broke_down: bool,
 }
@@ -261,34 +283,36 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
 ) {
     let (weights, r, p, q) = (space.weights, space.r, space.p, space.q);
     let (rows, mut iterations, mut broke_down) = (p.len(), 0, false);
-    let (mut least_pq, mut greatest_pq) = (f64::INFINITY, f64::NEG_INFINITY);
 
     while iterations < until.iterations && state.rr > until.low_rr && state.rr <= until.high_rr {
         // SAFETY: `p` has an element for each row, does not overlap `q`, and is not written here.
-        let pq = unsafe {
-            multiply(&mut team, space.a, p.as_slice(), q, Sum, move |row, ap| (ap, ap * p.get(row)))
+        let (pq, pp) = unsafe {
+            multiply(&mut team, space.a, p.as_slice(), q, (Sum, Sum), move |row, ap| {
+                let p = p.get(row);
+                (ap, (p * ap, p * p))
+            })
         };
-        (least_pq, greatest_pq) = (least_pq.min(pq), greatest_pq.max(pq));
         let alpha = state.rz / pq;
-
         let (rr, rz) =
             team.update_reduce(rows, r, (q, weights), (Sum, Sum), move |r, (q, weight)| {
                 let r = q.mul_add(-alpha, r);
                 (r, (r * r, r * (weight * r)))
             });
+
+        let before = state;
+        state = before.after(alpha, (pq, pp), (rr, rz));
         if alpha == 0.0 || !rr.is_finite() {
             broke_down = true;
             break;
         }
-        if keeps_best && state.rr <= state.least_rr && rr > state.rr {
+        if keeps_best && before.is_record() && !state.is_record() {
             team.update(rows, best, x, |_, x| x);
         }
 
-        let (step, beta) = (alpha / state.scale, rz / state.rz);
+        let (step, beta) = (alpha / state.scale, rz / before.rz);
         team.update(rows, (x, p), (r, weights), move |(x, p), (r, weight)| {
             (step.mul_add(p, x), beta.mul_add(p, weight * r))
         });
-        state = State { scale: state.scale, rr, rz, least_rr: state.least_rr.min(rr) };
         iterations += 1;
     }
 
@@ -296,9 +320,10 @@ fn cg_iterate<A: Rows<f64>, W: Weights>(
         state.rr,
         state.rz,
         state.least_rr,
+        state.curvature.0,
+        state.curvature.1,
+        state.drift,
         iterations as f64,
-        least_pq,
-        greatest_pq,
         broke_down as f64,
     ];
     team.update(scalars.len(), space.report, Indices, move |_, k| scalars[k]);
@@ -320,12 +345,11 @@ impl Kernel for Iterate<'_> {
 
     fn portable(self, stream: &Stream) -> Result<Run> {
         let Self { space, state, until, x, best, keeps_best } = self;
-        let [rr, rz, least_rr, iterations, least_pq, greatest_pq, broke_down] =
+        let [rr, rz, least_rr, least, greatest, drift, iterations, broke_down] =
             space.run(stream, (state, until, x, best, keeps_best))?;
         Ok(Run {
-            state: State { rr, rz, least_rr, ..state },
+            state: State { rr, rz, least_rr, curvature: (least, greatest), drift, ..state },
             iterations: iterations as usize,
-            curvature: (least_pq, greatest_pq),
             broke_down: broke_down != 0.0,
         })
     }

@@ -99,7 +99,7 @@ pub enum Stmt {
     /// Defines a variable that every path assigns before it is read.
     Declare(Var),
     Assign(Var, Expr),
-    /// Defines a pointer to `len` elements that are not initialised.
+    /// Defines a pointer to `len` elements that are not initialised. They last to the kernel's end.
     Array {
         pointer: Var,
         len: usize,
@@ -177,20 +177,24 @@ pub enum Stmt {
 }
 
 impl Stmt {
+    /// The statements directly inside this one.
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        let lists: [&[Self]; 2] = match self {
+            Self::If { then, otherwise, .. } => [then, otherwise],
+            Self::Block { body, .. } | Self::Loop { body, .. } | Self::For { body, .. } => {
+                [body, &[]]
+            }
+            _ => [&[], &[]],
+        };
+        lists.into_iter().flatten()
+    }
+
     /// Whether `test` holds for one of `statements`, at any depth.
-    pub fn any(statements: &[Self], test: &impl Fn(&Self) -> bool) -> bool {
-        statements.iter().any(|statement| {
-            test(statement)
-                || match statement {
-                    Self::If { then, otherwise, .. } => {
-                        Self::any(then, test) || Self::any(otherwise, test)
-                    }
-                    Self::Block { body, .. } | Self::Loop { body, .. } | Self::For { body, .. } => {
-                        Self::any(body, test)
-                    }
-                    _ => false,
-                }
-        })
+    pub fn any<'a>(
+        statements: impl IntoIterator<Item = &'a Self>,
+        test: &impl Fn(&Self) -> bool,
+    ) -> bool {
+        statements.into_iter().any(|it| test(it) || Self::any(it.children(), test))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::value::{Closure, Scope};
-use super::{Builder, Lowered, Value};
+use super::{Builder, Lowered, Value, mismatch};
 use crate::call::{Body, Function, Slot};
 use crate::tree::{Node, Pattern};
 
@@ -27,7 +27,7 @@ impl Builder {
         match closure.pointee() {
             Value::Closure(it) => self.inline(it.params, it.body, args, it.scope.clone()),
             Value::Callback(callback) => callback(self, args),
-            _ => unreachable!("rustc checked that this is a closure"),
+            _ => mismatch(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Builder {
         &mut self,
         params: &'static [Pattern],
         body: &'static Node,
-        moved: &[usize],
+        moved: &'static [usize],
         scope: &Scope,
     ) -> Value {
         let mut scope = scope.clone();
@@ -82,6 +82,6 @@ impl Builder {
             let copy = self.read(&scope.variables[position]);
             scope.variables[position] = self.bind("captured", &copy, copy.is_mutable());
         }
-        Value::Closure(Rc::new(Closure { params, body, scope }))
+        Value::Closure(Rc::new(Closure { params, body, scope, moved }))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::memory::RUN_TIME_REFERENCE;
 use super::value::Scope;
-use super::{Builder, Lowered, Slice, Stop, Value};
+use super::{Builder, Lowered, Stop, Value};
 use crate::ir::{Expr, Label, Op, Stmt, Type};
 use crate::tree::{Node, Pattern};
 
@@ -39,15 +39,15 @@ impl Builder {
         };
         Ok(match model {
             Value::Scalar(expr) => variable(expr.ty()).into(),
-            Value::Slice(Slice { pointer, len }) => {
-                Value::Slice(Slice { pointer: variable(pointer.ty()), len: variable(len.ty()) })
-            }
             Value::Array(array) => Value::Array(self.array_like(array)),
             Value::Record(fields) => {
                 let fields = fields.iter().map(|(name, it)| Ok((*name, self.variables_like(it)?)));
                 Value::Record(fields.collect::<Lowered<_>>()?)
             }
-            _ => return self.fail(RUN_TIME_REFERENCE),
+            other => match other.map_slice(|_, part| variable(part.ty())) {
+                Some(slice) => slice,
+                None => return self.fail(RUN_TIME_REFERENCE),
+            },
         })
     }
 

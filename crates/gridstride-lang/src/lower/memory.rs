@@ -1,6 +1,6 @@
 //! Variables and memory: binding, reading, writing and borrowing.
 
-use super::{Builder, Element, Lowered, Slice, Value};
+use super::{Builder, Element, Lowered, Slice, Value, mismatch};
 use crate::ScalarType;
 use crate::fault::FaultKind;
 use crate::ir::{Address, Expr, Op, Space, Stmt, Type};
@@ -30,17 +30,18 @@ impl Builder {
     pub fn bind(&mut self, name: &str, value: &Value, mutable: bool) -> Value {
         match value {
             Value::Scalar(expr) => self.bind_expr(name, expr, mutable).into(),
-            Value::Slice(Slice { pointer, len }) => Value::Slice(Slice {
-                pointer: self.bind_expr(name, pointer, mutable),
-                len: self.bind_expr(&format!("{name}.len"), len, mutable),
-            }),
             Value::Record(fields) => {
                 let bind = |(field, value): &(&'static str, Value)| {
                     (*field, self.bind(&format!("{name}.{field}"), value, mutable))
                 };
                 Value::Record(fields.iter().map(bind).collect())
             }
-            other => other.clone(),
+            other => {
+                let bind = |part: &str, expr: &Expr| {
+                    self.bind_expr(&format!("{name}{part}"), expr, mutable)
+                };
+                other.map_slice(bind).unwrap_or_else(|| other.clone())
+            }
         }
     }
 
@@ -54,7 +55,7 @@ impl Builder {
 
     /// Defines an array of the same type as `model`.
     pub(super) fn array_like(&mut self, model: &Slice) -> Slice {
-        let len = model.len.as_const().expect("an array's length is a constant");
+        let len = model.len.as_const().unwrap_or_else(|| mismatch());
         self.array(model.pointer.ty().scalar(), len as usize, Space::Thread)
     }
 
@@ -117,9 +118,9 @@ impl Builder {
                 self.copy_array(&copy, place);
                 Value::Array(copy)
             }
-            Value::Table(items) => {
-                let element = items.first().map_or(ScalarType::U8, |it| it.scalar().ty().scalar());
-                let array = self.array(element, items.len(), Space::Thread);
+            Value::Closure(it) => self.closure(it.params, it.body, it.moved, &it.scope),
+            Value::Table(element, items) => {
+                let array = self.array(*element, items.len(), Space::Thread);
                 for (index, item) in items.iter().enumerate() {
                     let to = self.address(&array, Expr::constant(index));
                     self.push(Stmt::Store { to, value: item.scalar() });
@@ -136,7 +137,7 @@ impl Builder {
     /// Assigns `value` to `place`.
     pub fn write(&mut self, place: &Value, value: &Value) -> Lowered {
         // The value may mention the place, as in `pair = (pair.1, pair.0)`.
-        let is_compound = matches!(place, Value::Record(_) | Value::Slice(_));
+        let is_compound = matches!(place, Value::Record(_) | Value::Slice(_) | Value::Ref(_));
         let value = if is_compound { self.bind("new", value, false) } else { value.clone() };
         match place {
             Value::Scalar(Expr::Var(var)) if var.mutable => {
@@ -147,14 +148,14 @@ impl Builder {
                 self.push(Stmt::Store { to, value: value.scalar() });
             }
             Value::Array(array) => self.copy_array(array, &value),
-            Value::Slice(Slice { pointer, len }) => {
-                let source = value.slice();
-                self.write(&pointer.clone().into(), &source.pointer.into())?;
-                self.write(&len.clone().into(), &source.len.into())?;
+            Value::Slice(_) | Value::Ref(_) if place.is_mutable() => {
+                let (target, source) = (place.slice(), value.slice());
+                self.write(&target.pointer.into(), &source.pointer.into())?;
+                self.write(&target.len.into(), &source.len.into())?;
             }
             Value::Record(fields) => {
                 for (name, field) in fields {
-                    self.write(field, value.field(name).expect("both sides have one type"))?;
+                    self.write(field, value.field(name).unwrap_or_else(|| mismatch()))?;
                 }
             }
             _ => return self.fail(RUN_TIME_REFERENCE),

@@ -1,8 +1,8 @@
 //! From syntax trees to the IR.
 //!
 //! Lowering runs a kernel abstractly. Structs, references and closures are known while it runs and
-//! dissolve; operations on scalars are written down. rustc has checked the types, so a value of the
-//! wrong shape is a bug here, not the user's mistake.
+//! dissolve; operations on scalars are written down. rustc has checked the types, so a value has the
+//! wrong shape only where the code means something that its syntax does not show.
 
 mod calls;
 mod control;
@@ -11,6 +11,8 @@ mod nodes;
 mod value;
 
 pub use value::{Element, Slice, Value};
+
+use std::panic::{self, AssertUnwindSafe};
 
 use crate::ScalarType;
 use crate::fault::Site;
@@ -34,6 +36,19 @@ pub enum Stop {
 
 /// The outcome of lowering an expression.
 pub type Lowered<T = Value> = Result<T, Stop>;
+
+/// A value does not have the shape that its type promised.
+struct Mismatch;
+
+const MISMATCH: &str = "this is outside the kernel language. The usual causes are a `Deref` of \
+    your own, a call of a plain function whose name is capitalised, and a reference that is \
+    reassigned or copied from";
+
+/// Abandons the kernel. Any access to a value can come to this, so it unwinds to
+/// [`Builder::kernel`], where a `Result` would burden them all.
+fn mismatch() -> ! {
+    panic::resume_unwind(Box::new(Mismatch))
+}
 
 /// A kernel under construction.
 pub struct Builder {
@@ -67,7 +82,12 @@ impl Builder {
             functions: Vec::new(),
             site: Site { file: name, line: 0 },
         };
-        if let Err(Stop::Failed(error)) = build(&mut builder) {
+        let outcome = match panic::catch_unwind(AssertUnwindSafe(|| build(&mut builder))) {
+            Ok(outcome) => outcome,
+            Err(payload) if payload.is::<Mismatch>() => builder.fail(MISMATCH),
+            Err(payload) => panic::resume_unwind(payload),
+        };
+        if let Err(Stop::Failed(error)) = outcome {
             return Err(error);
         }
         let Self { params, names, statements: body, site, .. } = builder;

@@ -1,7 +1,7 @@
 //! Lowers the nodes of a syntax tree.
 
 use super::value::Scope;
-use super::{Builder, Element, Lowered, Stop, Value};
+use super::{Builder, Element, Lowered, Stop, Value, mismatch};
 use crate::call::Slot;
 use crate::fault::{FaultKind, Site};
 use crate::ir::{Expr, Op, Space};
@@ -25,7 +25,7 @@ impl Builder {
             Pattern::Ignore => {}
             Pattern::Tuple(parts) => {
                 for (position, part) in parts.iter().enumerate() {
-                    let field = value.field(&position.to_string()).expect("a tuple has its fields");
+                    let field = value.field(&position.to_string()).unwrap_or_else(|| mismatch());
                     // Through a reference, a pattern binds references.
                     let field = match value {
                         Value::Ref(_) => self.borrow(field.clone())?,
@@ -140,10 +140,12 @@ impl Builder {
             }
             Node::Array(items) => {
                 let items = self.values(items, scope)?;
-                if !items.iter().all(|item| matches!(item, Value::Scalar(_))) {
-                    return self.fail("an array in a kernel holds scalars");
+                match items.first() {
+                    Some(Value::Scalar(first)) => {
+                        Ok(self.read(&Value::Table(first.ty().scalar(), items)))
+                    }
+                    _ => self.fail("an array literal in a kernel holds one scalar or more"),
                 }
-                Ok(self.read(&Value::Table(items)))
             }
             Node::Repeat(item, slot) => {
                 let Slot::Len(len) = scope.slots[slot] else {
@@ -154,19 +156,7 @@ impl Builder {
                 self.fill(&array, |_, _| item.clone().into());
                 Ok(Value::Array(array))
             }
-            Node::Borrow { place: node, mutable } => {
-                let place = self.place(node, mutable, scope)?;
-                let is_reborrow = matches!(node, Node::Slice { .. } | Node::Deref(_));
-                let is_reference = matches!(place, Value::Ref(_));
-                if mutable && is_reference && !is_reborrow {
-                    return self.fail("this is a reference already: pass it without `&mut`");
-                }
-                // `&mut` of a variable that holds a slice can change which slice that is.
-                match place {
-                    Value::Slice(_) if mutable && !is_reborrow => Ok(Value::Ref(Box::new(place))),
-                    _ => self.borrow(place),
-                }
-            }
+            Node::Borrow { place, mutable } => self.borrow_node(place, mutable, scope),
             Node::Op(op, operands, line) => {
                 let operands = self.values(operands, scope)?;
                 self.move_to(line, scope);
@@ -175,6 +165,11 @@ impl Builder {
             Node::Cast(operand, slot) => {
                 let Slot::Type(to) = scope.slots[slot] else { unreachable!("the slot of a type") };
                 Ok(self.value(operand, scope)?.scalar().cast(to).into())
+            }
+            Node::Assign(places @ Node::Record(_), value) => {
+                let value = self.value(value, scope)?;
+                let value = self.bind("new", &value, false);
+                self.destructure(places, &value, scope)
             }
             Node::Assign(place, value) => {
                 let (place, value) = self.assignment(place, value, scope)?;
@@ -231,20 +226,40 @@ impl Builder {
         scope: &mut Scope,
     ) -> Lowered<(Value, Value)> {
         let mut value = [self.value(value, scope)?];
-        let place = self.after(&mut value, |builder| builder.assignee(place, scope))?;
+        let place = self.after(&mut value, |builder| builder.place(place, true, scope))?;
         let [value] = value;
         Ok((place, value))
     }
 
-    /// A place, or a tuple of places as in `(a, b) = (b, a)`.
-    fn assignee(&mut self, node: &'static Node, scope: &mut Scope) -> Lowered {
-        let Node::Record(fields) = node else { return self.place(node, true, scope) };
-        if fields.iter().any(|(_, field)| !matches!(field, Node::Variable(_))) {
-            return self.fail("only variables can be assigned together: assign these one by one");
+    /// Assigns to each place in a tuple in turn, as in `(x[0], x[1]) = (x[1], x[0])`.
+    fn destructure(&mut self, node: &'static Node, value: &Value, scope: &mut Scope) -> Lowered {
+        let Node::Record(fields) = node else {
+            let place = self.place(node, true, scope)?;
+            return self.write(&place, value);
+        };
+        for (name, field) in *fields {
+            self.destructure(field, value.field(name).unwrap_or_else(|| mismatch()), scope)?;
         }
-        let fields =
-            fields.iter().map(|(name, field)| Ok((*name, self.place(field, true, scope)?)));
-        fields.collect::<Lowered<_>>().map(Value::Record)
+        Ok(Value::UNIT)
+    }
+
+    fn borrow_node(&mut self, node: &'static Node, mutable: bool, scope: &mut Scope) -> Lowered {
+        match (node, mutable) {
+            // `&mut *reference` is that reference again.
+            (Node::Deref(reference), true) => self.place(reference, true, scope),
+            (Node::Slice { .. }, _) | (_, false) => {
+                let place = self.place(node, mutable, scope)?;
+                self.borrow(place)
+            }
+            _ => match self.place(node, true, scope)? {
+                // Through this, a callee can change which slice the variable holds.
+                slice if slice.map_slice(|_, part| part.clone()).is_some() => {
+                    Ok(Value::Ref(Box::new(Value::Slice(slice.slice()))))
+                }
+                Value::Ref(_) => self.fail("this is a reference already: pass it without `&mut`"),
+                place => self.borrow(place),
+            },
+        }
     }
 
     /// Applies an operator to scalars, with the check that integer division needs.

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Builder, Lowered};
+use super::{Builder, Lowered, mismatch};
+use crate::ScalarType;
 use crate::call::Slot;
 use crate::ir::{Address, Expr};
 use crate::tree::{Node, Pattern};
@@ -16,10 +17,11 @@ pub enum Value {
     Record(Vec<(&'static str, Value)>),
     /// A reference to a slice.
     Slice(Slice),
-    /// An array in the thread's memory. Its length is a constant.
+    /// An array in the thread's memory. A reference to one may have been coerced to a slice, so
+    /// behind a reference that can be reassigned the length is a variable. Else it is a constant.
     Array(Slice),
     /// The elements of an array that has no memory yet.
-    Table(Vec<Value>),
+    Table(ScalarType, Vec<Value>),
     /// A place in memory.
     Element(Element),
     /// A reference to a place.
@@ -53,6 +55,8 @@ pub struct Closure {
     pub(super) params: &'static [Pattern],
     pub(super) body: &'static Node,
     pub(super) scope: Scope,
+    /// The variables of which it has its own copy.
+    pub(super) moved: &'static [usize],
 }
 
 /// What the nodes of one function refer to.
@@ -90,7 +94,7 @@ impl Value {
     pub fn scalar(&self) -> Expr {
         match self {
             Self::Scalar(expr) => expr.clone(),
-            _ => unreachable!("rustc checked that this is a scalar"),
+            _ => mismatch(),
         }
     }
 
@@ -98,13 +102,26 @@ impl Value {
     pub fn slice(&self) -> Slice {
         match self.pointee() {
             Self::Slice(slice) | Self::Array(slice) => slice.clone(),
-            _ => unreachable!("rustc checked that this is a slice"),
+            _ => mismatch(),
         }
     }
 
     pub(super) fn field(&self, name: &str) -> Option<&Self> {
         let Self::Record(fields) = self.pointee() else { return None };
         fields.iter().find(|(field, _)| *field == name).map(|(_, value)| value)
+    }
+
+    /// If this refers to a slice or an array: the same, with `map` applied to its two parts.
+    pub(super) fn map_slice(&self, mut map: impl FnMut(&str, &Expr) -> Expr) -> Option<Self> {
+        let mut parts =
+            |it: &Slice| Slice { pointer: map("", &it.pointer), len: map(".len", &it.len) };
+        match self {
+            Self::Slice(slice) => Some(Self::Slice(parts(slice))),
+            Self::Ref(place) if let Self::Array(array) = &**place => {
+                Some(Self::Ref(Box::new(Self::Array(parts(array)))))
+            }
+            _ => None,
+        }
     }
 
     /// Whether this is a variable that can be assigned.
@@ -114,6 +131,7 @@ impl Value {
                 var.mutable
             }
             Self::Record(fields) => fields.iter().any(|(_, field)| field.is_mutable()),
+            Self::Ref(place) => matches!(&**place, Self::Array(it) if it.len.as_const().is_none()),
             _ => false,
         }
     }

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Block, Expr, ExprRange, Label, Lifetime, RangeLimits, Result};
+use syn::{Expr, ExprRange, Label, Lifetime, RangeLimits, Result};
 
 use super::{Recorder, refuse, return_label};
 use crate::private;
@@ -18,20 +18,20 @@ impl Recorder {
                     self.expr_or_unit(branch.else_branch.as_mut().map(|it| &mut it.1))?;
                 Ok(quote!(Node::If(&#condition, &#then, &#otherwise)))
             }
-            Expr::While(repeat) => {
-                let condition = self.expr(&mut repeat.cond)?;
-                let body = self.loop_body(&repeat.label, &mut repeat.body)?;
+            Expr::While(repeat) => self.in_loop(&repeat.label, |this| {
+                let (condition, body) =
+                    (this.expr(&mut repeat.cond)?, this.block(&mut repeat.body)?);
                 Ok(quote!(Node::While(&#condition, &#body)))
-            }
+            }),
             Expr::Loop(repeat) => {
-                let body = self.loop_body(&repeat.label, &mut repeat.body)?;
+                let body = self.in_loop(&repeat.label, |this| this.block(&mut repeat.body))?;
                 Ok(quote!(Node::While(&Node::Bool(true), &#body)))
             }
             Expr::ForLoop(repeat) => self.scoped(|this| {
                 let span = repeat.expr.span();
                 let steps = this.expr(&mut repeat.expr)?;
                 let pattern = this.pattern(&repeat.pat)?;
-                let body = this.loop_body(&repeat.label, &mut repeat.body)?;
+                let body = this.in_loop(&repeat.label, |this| this.block(&mut repeat.body))?;
                 let (private, range) = (private(span), &repeat.expr);
                 *repeat.expr = Expr::Verbatim(quote_spanned!(span=> #private::op::steps(#range)));
                 Ok(quote!(Node::For(#pattern, &#steps, &#body)))
@@ -72,9 +72,13 @@ impl Recorder {
         }
     }
 
-    fn loop_body(&mut self, label: &Option<Label>, body: &mut Block) -> Result<TokenStream> {
+    fn in_loop(
+        &mut self,
+        label: &Option<Label>,
+        walk: impl FnOnce(&mut Self) -> Result<TokenStream>,
+    ) -> Result<TokenStream> {
         self.loops.push(label.as_ref().map(|label| label.name.clone()));
-        let node = self.block(body);
+        let node = walk(self);
         self.loops.pop();
         node
     }

@@ -24,6 +24,7 @@ pub struct Recorded {
 }
 
 pub fn record(params: &[Pat], block: &Block, borrows_self: bool) -> Result<Recorded> {
+    refuse_cfg(block.to_token_stream())?;
     let mut recorder = Recorder::default();
     let params = recorder.patterns(params)?;
     let mut block = block.clone();
@@ -50,6 +51,22 @@ pub fn record(params: &[Pat], block: &Block, borrows_self: bool) -> Result<Recor
         )),
         block: block.into_token_stream(),
     })
+}
+
+/// A macro runs before `#[cfg]` is applied, so the tree would keep what rustc then drops.
+fn refuse_cfg(tokens: TokenStream) -> Result<()> {
+    let mut follows_hash = false;
+    for token in tokens {
+        if let TokenTree::Group(group) = &token {
+            let first = group.stream().into_iter().next();
+            if follows_hash && matches!(first, Some(TokenTree::Ident(name)) if name == "cfg") {
+                return refuse(group, "a kernel has no `#[cfg]`: write `if const { cfg!(..) }`");
+            }
+            refuse_cfg(group.stream())?;
+        }
+        follows_hash = matches!(token, TokenTree::Punct(punct) if punct.as_char() == '#');
+    }
+    Ok(())
 }
 
 /// The label of the block that holds a body. `return` breaks out of it.

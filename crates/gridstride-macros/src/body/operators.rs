@@ -55,6 +55,39 @@ fn is_primitive(ty: &Type) -> bool {
     matches!(ty, Type::Path(ty) if PRIMITIVES.iter().any(|name| ty.path.is_ident(name)))
 }
 
+/// Holds the right side of an assignment, which is evaluated first.
+fn value_name(value: &Expr) -> Ident {
+    Ident::new("value", Span::mixed_site().located_at(value.span()))
+}
+
+/// Refuses the patterns other than tuples that Rust allows left of `=`.
+fn check_assignee(target: &Expr) -> Result<()> {
+    match target {
+        Expr::Tuple(tuple) => tuple.elems.iter().try_for_each(check_assignee),
+        Expr::Paren(inner) => check_assignee(&inner.expr),
+        Expr::Group(inner) => check_assignee(&inner.expr),
+        Expr::Array(_) | Expr::Struct(_) | Expr::Call(_) => {
+            refuse(target, "a kernel assigns to a place, or to a tuple of places")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Moves the index of `variable[index]` into a `let`, which it returns. Our subscripts borrow the
+/// variable first, unlike Rust's own, and would refuse `x[x.len() - 1] = 0`.
+fn hoist_index(target: &mut Expr) -> Option<TokenStream> {
+    let Expr::Index(ExprIndex { expr, index, .. }) = target else { return None };
+    let mut base = &**expr;
+    while let Expr::Field(field) = base {
+        base = &field.base;
+    }
+    matches!(base, Expr::Path(_)).then(|| {
+        let name = Ident::new("index", Span::mixed_site().located_at(index.span()));
+        let value = std::mem::replace(&mut **index, Expr::Verbatim(quote!(#name)));
+        quote!(let #name = #value;)
+    })
+}
+
 impl Recorder {
     pub(super) fn operator(&mut self, expr: &mut Expr) -> Result<TokenStream> {
         let span = expr.span();
@@ -77,7 +110,13 @@ impl Recorder {
                 Ok(node)
             }
             Expr::Assign(assign) => {
+                check_assignee(&assign.left)?;
                 let (place, value) = (self.expr(&mut assign.left)?, self.expr(&mut assign.right)?);
+                if let Some(index) = hoist_index(&mut assign.left) {
+                    let (left, right, name) =
+                        (&assign.left, &assign.right, value_name(&assign.right));
+                    *expr = Expr::Verbatim(quote!({ let #name = #right; #index #left = #name; }));
+                }
                 Ok(quote!(Node::Assign(&#place, &#value)))
             }
             // The cast gives the literal its type, as in `5_000_000_000 as u64`: keep them together.
@@ -100,7 +139,7 @@ impl Recorder {
 
     fn binary(&mut self, binary: &mut ExprBinary) -> Result<(Expr, TokenStream)> {
         let (a, b) = (self.expr(&mut binary.left)?, self.expr(&mut binary.right)?);
-        let ExprBinary { left, op, right, .. } = &*binary;
+        let ExprBinary { left, op, right, .. } = binary;
         let Some((name, assigns)) = classify(op) else {
             let node = match op {
                 BinOp::And(_) => quote!(Node::If(&#a, &#b, &Node::Bool(false))),
@@ -113,10 +152,11 @@ impl Recorder {
         let (function, op, line) = (native(name, span), Ident::new(name, span), line(span));
         let site = matches!(name, "Div" | "Rem").then(|| site(span));
         Ok(if assigns {
-            let value = Ident::new("value", Span::mixed_site().located_at(right.span()));
+            let (value, index) = (value_name(right), hoist_index(left));
             let place = Ident::new("place", Span::mixed_site().located_at(left.span()));
             let native = quote_spanned!(span=> {
                 let #value = #right;
+                #index
                 let #place = &mut #left;
                 *#place = #function(*#place, #value, #site);
             });

@@ -81,7 +81,7 @@ pub fn launch_reduce<V: Words>(
     let can_share = pool::threads()? > 1 && len > 2 * piece;
     let help = if can_share { Some((pool::pool()?, Instant::now() + patience)) } else { None };
     fault::catch(|| run_tree(len, piece, help, reducer, leaf))
-        .map_err(|fault| Error::Fault { kernel, fault })
+        .map_err(|fault| Error::fault(kernel, fault))
 }
 
 /// Runs a team's kernel, which takes about `steps` steps between meetings, on one thread.
@@ -89,7 +89,7 @@ pub fn launch_team(kernel: &'static str, steps: usize, body: impl FnOnce() + Sen
     let body = || fault::catch(body);
     let outcome =
         if pool::threads()? > 1 && steps >= TEAM_PARALLEL { pool::install(body)? } else { body() };
-    outcome.map_err(|fault| Error::Fault { kernel, fault })
+    outcome.map_err(|fault| Error::fault(kernel, fault))
 }
 
 /// One collective of a team: combines `leaf`'s values for pieces of `0..len`, each of which starts

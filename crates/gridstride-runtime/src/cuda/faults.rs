@@ -27,6 +27,7 @@ pub fn register(kernel: &'static str, checks: Vec<Fault>) -> u64 {
 pub struct FaultCell {
     gpu: &'static Gpu,
     pub address: u64,
+    unclaimed: Mutex<Option<Error>>,
 }
 
 impl FaultCell {
@@ -34,19 +35,30 @@ impl FaultCell {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         let _entered = gpu.enter()?;
         // SAFETY: the context is current.
-        Ok(Self { gpu, address: unsafe { query!(cuMemAlloc_v2(size_of::<u64>()))? } })
+        let address = unsafe { query!(cuMemAlloc_v2(size_of::<u64>()))? };
+        Ok(Self { gpu, address, unclaimed: Mutex::default() })
     }
 
     /// Clears the cell, in which `stream` found `record`, and returns the error for that.
+    /// Unless the cell is `stream`'s own, the error is also kept for the stream that it belongs to.
     pub fn take(&self, stream: &Stream, record: u64) -> Error {
+        let (kernel, fault) = lock(&CHECKS)[record as usize - 1].clone();
+        let error = Error::fault(kernel, fault);
+        if !stream.owns(self) {
+            lock(&self.unclaimed).get_or_insert_with(|| error.clone());
+        }
         // SAFETY: the cell is one word, and the wait keeps it alive until that is written.
         let cleared = unsafe {
             stream
                 .zero(self.address, size_of::<u64>())
                 .and(call!(cuStreamSynchronize(stream.handle)))
         };
-        let (kernel, fault) = lock(&CHECKS)[record as usize - 1].clone();
-        cleared.err().unwrap_or(Error::Fault { kernel, fault })
+        cleared.err().unwrap_or(error)
+    }
+
+    /// The error that another stream has found in the cell since the last call, if any.
+    pub fn claim(&self) -> Result<()> {
+        lock(&self.unclaimed).take().map_or(Ok(()), Err)
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Stream {
     /// Where this stream's kernels record a fault.
     fault_cell: Arc<FaultCell>,
     /// The cells that the next wait must look at: its own after a kernel that can fault, and those
-    /// of the streams that it has followed.
+    /// of the streams whose results it uses.
     suspects: Mutex<Vec<Arc<FaultCell>>>,
     staging: Mutex<Option<Staging>>,
 }
@@ -136,7 +136,7 @@ impl Stream {
                     return Err(cell.take(self, record));
                 }
                 if suspects.is_empty() {
-                    return Ok(());
+                    return self.fault_cell.claim();
                 }
                 transfer.2 = 0;
             }
@@ -157,6 +157,10 @@ impl Stream {
         }
     }
 
+    pub(super) fn owns(&self, cell: &FaultCell) -> bool {
+        ptr::eq(cell, &*self.fault_cell)
+    }
+
     fn suspect(&self, cells: &[Arc<FaultCell>]) {
         let mut suspects = lock(&self.suspects);
         for cell in cells {
@@ -166,10 +170,11 @@ impl Stream {
         }
     }
 
-    /// Holds back later work until `other`'s earlier work is done, and takes on its faults.
-    pub fn follow(&self, other: &Self) -> Result<()> {
+    /// Holds back later work until `other`'s earlier work is done. If the later work `uses_results`
+    /// of that, a fault in it is this stream's concern too.
+    pub fn follow(&self, other: &Self, uses_results: bool) -> Result<()> {
         let _entered = self.gpu.enter()?;
-        let theirs = lock(&other.suspects).clone();
+        let theirs = if uses_results { lock(&other.suspects).clone() } else { Vec::new() };
         // SAFETY: the context is current. The driver keeps the event until it has been waited for.
         unsafe {
             let event = query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;

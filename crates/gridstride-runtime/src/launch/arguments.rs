@@ -12,8 +12,8 @@ pub struct Arguments<'a> {
     pub signature: &'static Signature,
     /// One for a scalar; an address and a length for a buffer.
     pub words: Vec<u64>,
-    /// The other streams that the buffers were made on.
-    pub foreign: Vec<Stream>,
+    /// Each other stream that a buffer was made on, and whether the kernel writes such a buffer.
+    pub foreign: Vec<(Stream, bool)>,
     /// The number of indices, in a launch whose threads can own elements.
     len: Option<usize>,
 }
@@ -59,8 +59,11 @@ impl<'a> Arguments<'a> {
             }
             _ => {}
         }
-        if !home.is(self.stream) && !self.foreign.iter().any(|known| known.is(home)) {
-            self.foreign.push(home.clone());
+        let writes = access != Access::Read;
+        match self.foreign.iter_mut().find(|(known, _)| known.is(home)) {
+            Some((_, is_written)) => *is_written |= writes,
+            None if home.is(self.stream) => {}
+            None => self.foreign.push((home.clone(), writes)),
         }
         self.words.extend([region.address, region.len as u64]);
         Ok(())

@@ -71,7 +71,7 @@ impl<'a> Recipe<'a> {
             let code = program.simulated.get_or_init(|| sim::Code::new(&program.kernel));
             // SAFETY: the words are those of this program's parameters, in host memory and borrowed.
             let outcome = unsafe { sim::run(code, shape, words, seed) };
-            outcome.map_err(|fault| Error::Fault { kernel: program.kernel.name, fault })
+            outcome.map_err(|fault| Error::fault(program.kernel.name, fault))
         };
         match stream.queue() {
             Queue::Cpu => simulate(0),
@@ -80,11 +80,12 @@ impl<'a> Recipe<'a> {
                 simulate(*seed)
             }
             Queue::Cuda(queue) => {
-                foreign.iter().try_for_each(|home| stream.follow(home))?;
+                let homes = || foreign.iter().filter_map(|(home, it)| Some((home.as_cuda()?, *it)));
+                homes().try_for_each(|(home, _)| queue.follow(home, true))?;
                 // SAFETY: the words are those of this program's parameters. Each buffer's own
                 // stream, which frees it, is ordered before and after the launch.
                 unsafe { queue.launch(for_cuda(), shape, cooperative, words)? };
-                foreign.iter().try_for_each(|home| home.follow(stream))
+                homes().try_for_each(|(home, is_written)| home.follow(queue, is_written))
             }
         }
     }

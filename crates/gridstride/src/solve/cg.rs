@@ -23,6 +23,8 @@ const FATAL_GROWTH: f64 = 1e14;
 /// and after it has once drifted away from the true one.
 const FIRST_DESCENT: f64 = f64::EPSILON;
 const LATER_DESCENT: f64 = 1e-4;
+/// What a refinement may spend on getting further below the tolerance than it must.
+const FEW_ITERATIONS: usize = 100;
 /// A solve has stagnated when a descent does not get the true residual below this share.
 const LEAST_GAIN: f64 = 0.9;
 
@@ -126,7 +128,7 @@ impl<'a> Cg<'a> {
             x,
             report: &mut report,
             b_norm,
-            tolerance: (params.rtol * b_norm).max(params.atol),
+            tolerance: (params.rtol * b_norm).max(params.atol).min(f64::MAX),
             limit: params.max_iterations.unwrap_or((10 * rows).max(1000)),
             iterations: 0,
         };
@@ -143,8 +145,9 @@ fn inverse_diagonal(stream: &Stream, matrix: &CsrMatrix) -> Result<Buffer<f64>> 
     weights.finish()
 }
 
+/// The norm of the residual. A NaN counts as infinite, so that it loses every comparison.
 fn residual(state: &State) -> f64 {
-    state.rr.sqrt() / state.scale
+    (state.rr.sqrt() / state.scale).min(f64::INFINITY)
 }
 
 /// One solve in progress.
@@ -169,42 +172,63 @@ impl Solve<'_, '_> {
         if !(residual(&state).is_finite() && self.b_norm.is_finite()) {
             return self.refuse_start();
         }
-        let mut before = f64::INFINITY;
-        let ending = loop {
-            let current = residual(&state);
-            if current <= self.tolerance {
-                return Ok(self.info(current, None));
-            }
-            if current.is_nan() || current > LEAST_GAIN * before {
-                break Ending::Stagnation;
-            }
-            call_kernel(&self.solver.stream, Assign { x: self.x, y: &mut self.solver.best })?;
-            let ending = match before.is_finite() {
-                false => self.descend(state, self.tolerance.max(FIRST_DESCENT * current), true)?,
-                true => self.refine(state)?,
-            };
-            (before, state) = (current, self.restart()?);
+        let (mut ending, mut is_first) = (None, true);
+        while residual(&state) > self.tolerance {
             if let Some(ending) = ending {
-                break ending;
+                let relative_residual = residual(&state) / self.b_norm;
+                let verdict = self.evidence.verdict(ending, relative_residual)?;
+                return self.fail(residual(&state), verdict);
             }
-        };
-        self.finish(residual(&state), ending)
+            let before = residual(&state);
+            call_kernel(&self.solver.stream, Assign { x: self.x, y: &mut self.solver.best })?;
+            ending = if is_first {
+                let target = self.tolerance.max(FIRST_DESCENT * before);
+                self.descend(&mut state, target, self.limit, true)?
+            } else {
+                self.refine(state)?
+            };
+            state = self.restart_from_better()?;
+            if !is_first && residual(&state) > LEAST_GAIN * before {
+                ending = ending.or(Some(Ending::Stagnation));
+            }
+            is_first = false;
+        }
+        Ok(self.info(residual(&state), None))
+    }
+
+    /// Restarts from `x`, unless that falls short and the saved iterate is better.
+    fn restart_from_better(&mut self) -> Result<State> {
+        let current = self.restart()?;
+        if residual(&current) <= self.tolerance {
+            return Ok(current);
+        }
+        let Cg { stream, space, best, .. } = &mut *self.solver;
+        let saved = call_kernel(stream, Restart { space, b: self.b, x: best })?;
+        if residual(&current) <= residual(&saved) {
+            return self.restart();
+        }
+        call_kernel(stream, Assign { x: best, y: self.x })?;
+        Ok(saved)
     }
 
     /// Goes on after the iteration's own residual has drifted away from the true one.
     ///
     /// Steps this small would mostly be rounded away in `x`, of which `best` has a copy. So they
     /// are summed from zero, and added once.
-    fn refine(&mut self, state: State) -> Result<Option<Ending>> {
-        // The further the last descent missed, the more room this one leaves.
-        let margin = 0.5 * (self.tolerance / residual(&state)).powi(8);
-        let target = (margin * self.tolerance).max(LATER_DESCENT * residual(&state));
+    fn refine(&mut self, mut state: State) -> Result<Option<Ending>> {
+        // The further the last descent missed, the more room for drift is worth a few iterations.
+        let (start, enough) = (residual(&state), 0.5 * self.tolerance);
+        let ample = enough * (self.tolerance / start).powi(8);
+        let [ample, enough] = [ample, enough].map(|target| target.max(LATER_DESCENT * start));
+        let few = self.limit.min(self.iterations + FEW_ITERATIONS);
+
         self.clear_x()?;
-        let ending = self.descend(state, target, false)?;
-        call_kernel(
-            &self.solver.stream,
-            Axpby { a: 1.0, x: &self.solver.best, b: 1.0, y: self.x },
-        )?;
+        let mut ending = self.descend(&mut state, ample, few, false)?;
+        if ending == Some(Ending::IterationLimit) {
+            ending = self.descend(&mut state, enough, self.limit, false)?;
+        }
+        let Cg { stream, best, .. } = &*self.solver;
+        call_kernel(stream, Axpby { a: 1.0, x: best, b: 1.0, y: self.x })?;
         Ok(ending)
     }
 
@@ -224,8 +248,9 @@ impl Solve<'_, '_> {
     /// With `keeps_best`, that residual is trusted to pick the best iterate.
     fn descend(
         &mut self,
-        mut state: State,
+        state: &mut State,
         target: f64,
+        limit: usize,
         keeps_best: bool,
     ) -> Result<Option<Ending>> {
         let Cg { stream, matrix, space, best } = &mut *self.solver;
@@ -235,19 +260,21 @@ impl Solve<'_, '_> {
             (ENTRIES_PER_LAUNCH / (matrix.shape().0 + matrix.nnz())).clamp(16, 4096).min(patience);
         let low_rr = (target * state.scale).powi(2);
         let (mut growth, mut improved_at) = (SUSPECT_GROWTH, self.iterations);
-        while self.iterations < self.limit {
-            let iterations = batch.min(self.limit - self.iterations);
+        while self.iterations < limit {
+            let iterations = batch.min(limit - self.iterations);
             let until = Until { iterations, low_rr, high_rr: state.least_rr * growth.powi(2) };
-            let run =
-                call_kernel(stream, Iterate { space, state, until, x: self.x, best, keeps_best })?;
+            let run = call_kernel(
+                stream,
+                Iterate { space, state: *state, until, x: self.x, best, keeps_best },
+            )?;
             self.iterations += run.iterations;
-            self.evidence.note_curvature(run.curvature);
+            self.evidence.note_curvature(run.state.curvature);
             if run.state.least_rr < state.least_rr {
                 improved_at = self.iterations;
             }
-            state = run.state;
+            *state = run.state;
             let (relative_residual, target) =
-                (residual(&state) / self.b_norm, self.tolerance / self.b_norm);
+                (residual(state) / self.b_norm, self.tolerance / self.b_norm);
             (self.report)(Progress { iterations: self.iterations, relative_residual, target });
 
             if run.broke_down || !state.rr.is_finite() {
@@ -274,31 +301,19 @@ impl Solve<'_, '_> {
     fn refuse_start(mut self) -> Result<Info> {
         let verdict = match diagnosis::non_finite(self.solver.matrix, self.b, self.x)? {
             Some(verdict) => verdict,
-            None => self.evidence.verdict(Ending::BadStart, 0)?,
+            None => self.evidence.verdict(Ending::BadStart, f64::NAN)?,
         };
         self.clear_x()?;
         let state = self.restart()?;
         Ok(self.info(residual(&state), Some(verdict)))
     }
 
-    /// Ends a failed solve with the better of `x`, whose residual is `last`, and the saved iterate.
-    fn finish(mut self, last: f64, ending: Ending) -> Result<Info> {
-        let mut least = last;
-        if last > self.tolerance || last.is_nan() {
-            let Cg { stream, space, best, .. } = &mut *self.solver;
-            let saved = residual(&call_kernel(stream, Restart { space, b: self.b, x: best })?);
-            if saved < last || (last.is_nan() && !saved.is_nan()) {
-                call_kernel(stream, Assign { x: best, y: self.x })?;
-                least = saved;
-            }
-        }
-        if !least.is_finite() {
+    /// Ends a failed solve with `x`, or with zero if that is better.
+    fn fail(mut self, residual: f64, verdict: Verdict) -> Result<Info> {
+        if residual > self.b_norm {
             self.clear_x()?;
-            least = self.b_norm;
         }
-        let verdict =
-            (least > self.tolerance).then(|| self.evidence.verdict(ending, self.iterations));
-        Ok(self.info(least, verdict.transpose()?))
+        Ok(self.info(residual.min(self.b_norm), Some(verdict)))
     }
 
     fn info(&self, residual: f64, failure: Option<Verdict>) -> Info {

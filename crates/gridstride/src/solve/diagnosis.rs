@@ -7,6 +7,15 @@ use super::Reason;
 use crate::sparse::CsrMatrix;
 use crate::{Buffer, Result};
 
+/// Relative to the largest of their kind, numbers this small may be nothing but rounding errors.
+const ROUNDING: f64 = 1e-12;
+
+const SINGULAR: &str = "the matrix is singular and b is outside its range, \
+    or it is too ill-conditioned for this preconditioner";
+const AT_FLOOR: &str =
+    "rounding errors keep the residual above the tolerance: ask for a larger one";
+const OUT_OF_RANGE: &str = "the numbers leave the range of f64: scale the system";
+
 /// What stopped the iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -29,7 +38,7 @@ pub struct Evidence<'a> {
     matrix: &'a CsrMatrix,
     /// What its entries show, once they have been looked at.
     in_entries: Option<Option<Verdict>>,
-    /// The least and the greatest `p · A p` of the search directions so far.
+    /// The least and the greatest `p · A p / p · p` of the search directions so far.
     curvature: (f64, f64),
 }
 
@@ -48,34 +57,42 @@ impl<'a> Evidence<'a> {
             self.in_entries =
                 Some(asymmetry(self.matrix)?.or_else(|| indefinite_diagonal(self.matrix)));
         }
-        let detail = match self.curvature {
-            (least, greatest) if least < 0.0 && greatest > 0.0 => {
-                Some("x·Ax takes both signs: the matrix is indefinite")
-            }
-            (least, greatest) if least == 0.0 || greatest == 0.0 => {
-                Some("x·Ax is zero for an x that is not: the matrix is singular or indefinite")
-            }
-            _ => None,
+        let (least, greatest) = self.curvature;
+        let noise = ROUNDING * least.abs().max(greatest.abs());
+        let detail = if least < -noise && greatest > noise {
+            Some("x·Ax takes both signs: the matrix is indefinite")
+        } else {
+            (least <= 0.0 && greatest >= 0.0).then_some(SINGULAR)
         };
         let in_iteration = detail.map(|detail| (Reason::NotPositiveDefinite, detail.to_owned()));
         Ok(self.in_entries.clone().flatten().or(in_iteration))
     }
 
-    /// The verdict on a solve whose input is finite.
-    pub fn verdict(&mut self, ending: Ending, iterations: usize) -> Result<Verdict> {
-        let (reason, detail) = match ending {
-            Ending::BadStart | Ending::Breakdown => (Reason::Stagnation, "the numbers leave the range of f64: scale the system".to_owned()),
-            Ending::Divergence => (
-                Reason::NotPositiveDefinite,
-                "the residual grows without bound: the matrix is singular, and b is outside its range".to_owned(),
-            ),
-            Ending::Stagnation => (
-                Reason::Stagnation,
-                "rounding errors keep the residual above the tolerance: ask for a larger one".to_owned(),
-            ),
-            Ending::IterationLimit => (Reason::IterationLimit, format!("the tolerance was not met within {iterations} iterations")),
+    /// Whether the curvature along some direction was lost in the rounding of that along another.
+    fn has_flat_direction(&self) -> bool {
+        let (a, b) = (self.curvature.0.abs(), self.curvature.1.abs());
+        a.min(b) < 4.0 * f64::EPSILON * a.max(b)
+    }
+
+    /// The verdict on a solve whose input is finite, and which got down to `relative_residual`.
+    pub fn verdict(&mut self, ending: Ending, relative_residual: f64) -> Result<Verdict> {
+        let is_singular = match self.defect()? {
+            Some((_, detail)) if detail == SINGULAR => true,
+            Some(verdict) => return Ok(verdict),
+            None => {
+                ending == Ending::Divergence
+                    || (ending == Ending::Stagnation && self.has_flat_direction())
+            }
         };
-        Ok(self.defect()?.unwrap_or((reason, detail)))
+        let (reason, detail) = match ending {
+            // A singular system that was solved this well had a solution, and met rounding errors.
+            _ if is_singular && relative_residual <= ROUNDING => (Reason::Stagnation, AT_FLOOR),
+            _ if is_singular => (Reason::NotPositiveDefinite, SINGULAR),
+            Ending::Divergence | Ending::Stagnation => (Reason::Stagnation, AT_FLOOR),
+            Ending::BadStart | Ending::Breakdown => (Reason::Stagnation, OUT_OF_RANGE),
+            Ending::IterationLimit => (Reason::IterationLimit, "the tolerance was not met in time"),
+        };
+        Ok((reason, detail.to_owned()))
     }
 }
 

@@ -24,7 +24,7 @@ fn faults(launch: Launch, expected: impl Fn(u64) -> u64) -> Vec<Fault> {
         assert_eq!(run(&device, true).unwrap(), Vec::from_iter((0..128).map(&expected)));
     }
     let fault = |seed| match run(&sim(seed), false) {
-        Err(Error::Fault { fault, .. }) => fault,
+        Err(Error::Fault { fault, .. }) => *fault,
         other => panic!("seed {seed}: expected a fault, found {other:?}"),
     };
     (0..4).map(fault).collect()

@@ -58,7 +58,7 @@ fn first(x: &[u32]) -> u32 {
 /// The fault that a launch gives, at once or at the next wait.
 fn fault_of<T>(device: &Device, launched: Result<T>) -> (&'static str, gridstride::Fault) {
     match launched.and_then(|_| device.wait()) {
-        Err(Error::Fault { kernel, fault }) => (kernel, fault),
+        Err(Error::Fault { kernel, fault }) => (kernel, *fault),
         other => panic!("expected a fault, found {other:?}"),
     }
 }
@@ -110,11 +110,23 @@ on_every_device!(
         }
     }
 
-    fn a_fault_on_another_stream_reaches_the_reader(device: &Device) {
+    fn a_fault_reaches_its_own_stream_and_the_readers_of_its_output(device: &Device) {
         let (x, mut out) = (buffer(device, [0; 3]), Buffer::zeros(device, 100)?);
-        let launched = misbehave::launch(&device.new_stream()?, 100, (0, &x, &mut out));
-        assert!(matches!(launched.and_then(|()| out.to_vec()), Err(Error::Fault { .. })));
-        device.wait()?;
+        let stream = device.new_stream()?;
+        let launched = misbehave::launch(&stream, 100, (0, &x, &mut out));
+        assert!(matches!(launched.clone().and_then(|()| out.to_vec()), Err(Error::Fault { .. })));
+        assert!(matches!(launched.and_then(|()| stream.wait()), Err(Error::Fault { .. })));
+        device.wait().and(stream.wait())?;
+    }
+
+    fn a_fault_spares_streams_that_only_share_its_input(device: &Device) {
+        let (x, streams) = (buffer(device, [0; 3]), [device.new_stream()?, device.new_stream()?]);
+        let (mut bad, mut good) =
+            (Buffer::zeros(&streams[0], 100)?, Buffer::zeros(&streams[1], 100)?);
+        let launched = misbehave::launch(&streams[0], 100, (0, &x, &mut bad));
+        misbehave::launch(&streams[1], 100, (9, &x, &mut good))?;
+        assert_eq!((good.to_vec()?, x.to_vec()?), (vec![1; 100], vec![0; 3]));
+        assert!(matches!(launched.and_then(|()| bad.to_vec()), Err(Error::Fault { .. })));
     }
 );
 

@@ -44,7 +44,8 @@ impl Pair {
         Self { high: n / 4, low: n % 4 }
     }
 
-    fn swap(&mut self) {
+    #[allow(clippy::needless_arbitrary_self_type)]
+    fn swap(self: &mut Self) {
         *self = Pair { low: self.high, high: self.low };
     }
 
@@ -55,6 +56,14 @@ impl Pair {
 }
 
 struct Metres(u64);
+
+impl std::ops::Deref for Metres {
+    type Target = u64;
+
+    fn deref(&self) -> &u64 {
+        &self.0
+    }
+}
 
 #[device]
 trait Shape {
@@ -106,7 +115,30 @@ fn skip_first(values: &mut &[u64]) {
     *values = &values[1..];
 }
 
+#[device]
+fn skip_two(values: &mut &[u64]) {
+    skip_first(&mut *values);
+    skip_first(values);
+}
+
+#[device]
+fn walk(mut values: &[u64]) -> u64 {
+    let mut sum = 0;
+    while !values.is_empty() {
+        sum += values[0];
+        values = &values[1..];
+    }
+    sum
+}
+
+#[device]
+fn second_result(mut next: impl FnMut() -> u64) -> u64 {
+    next();
+    next()
+}
+
 const PRIMES: [u64; 4] = [2, 3, 5, 7];
+const NOTHING: [u64; 0] = [];
 
 agree_with_rust! {
     branches |n| {
@@ -242,6 +274,50 @@ agree_with_rust! {
             + counts[3] + part * 11
     }
 
+    references_to_arrays_serve_as_slices |n| {
+        let (mut short, long) = ([n, 2], [3, 4, n]);
+        let mut rest: &[u64] = if n < 9 { &PRIMES } else if n < 20 { &long } else { &NOTHING[..] };
+        if !rest.is_empty() {
+            skip_two(&mut rest);
+        }
+        short[short.len() - 1] += 5;
+        short[(short[1] % 2) as usize] = 9;
+        (short[0], short[1]) = (short[1], short[0]);
+        total(rest) + 100 * walk(&short) + walk(&NOTHING) + 10_000 * short[0]
+    }
+
+    a_copied_closure_has_its_own_state |n| {
+        let mut count = n;
+        let next = move || {
+            count += 1;
+            count
+        };
+        second_result(next) * 1000 + second_result(next) + count
+    }
+
+    a_loops_condition_can_jump |n| {
+        let mut count = 0;
+        'outer: for _ in 0..3 {
+            while if count > n { break 'outer } else { count % 4 < 3 } {
+                count += 1;
+            }
+            count += 5;
+        }
+        count.wrapping_mul(u64::MAX).wrapping_add(3).wrapping_sub(n)
+    }
+
+    deep_constant_loops |n| {
+        let mut sum = n;
+        for a in 0..16 {
+            for b in 0..16 {
+                for c in 0..8 {
+                    sum = (sum * 31 + a * b + c) % 1009;
+                }
+            }
+        }
+        sum
+    }
+
     literals |n| {
         let big = 5_000_000_000 as u64;
         let inferred = 1 << 40;
@@ -358,7 +434,13 @@ fn what_only_lowering_can_see_is_an_error() {
         *out = a + b;
     }
 
+    #[kernel]
+    fn hidden_call(i: usize) -> u64 {
+        *Metres(i as u64) + 1
+    }
+
     let device = sim(0);
+    assert_fails(hidden_call::launch(&device, 1, ()), "a `Deref` of your own");
     let launched = either::launch(&device, 1, (&mut buffer(&device, [0]),));
     assert_fails(launched, "cannot be chosen at run time");
 }

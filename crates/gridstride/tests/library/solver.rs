@@ -183,6 +183,25 @@ on_every_device!(
         assert!(info.relative_residual < 1e-13 && info.iterations < 1000, "{info:?}");
     }
 
+    fn a_singular_system_is_not_called_indefinite_and_keeps_its_best_x(device: &Device) {
+        // The grid's Laplacian with a free boundary, whose range is the vectors that sum to zero.
+        let grid = models::poisson2d(size(device, 5, 30))?;
+        let rows = grid.shape().0;
+        let free = (0..rows).map(|row| (row, row, -grid.row(row).map(|it| it.1).sum::<f64>()));
+        let a = CsrMatrix::from_entries((rows, rows), grid.entries().chain(free))?;
+        let b = times(&a, &Vec::from_iter((0..rows).map(|i| ((i * i) as f64).sin())));
+        for preconditioner in BOTH {
+            for offset in [0.05, 1e-7] {
+                let b = Vec::from_iter(b.iter().map(|it| it + offset));
+                let (_, info) = solve(device, &a, &b, preconditioner, Params::default());
+                assert!(info.detail.as_ref().is_some_and(|it| it.contains("singular")), "{info:?}");
+                assert!(info.relative_residual < 3.0 * offset, "{info:?}");
+            }
+            let (_, info) = solve(device, &a, &b, preconditioner, Params::default().rtol(0.0));
+            assert_eq!(info.reason, Reason::Stagnation, "{info:?}");
+        }
+    }
+
     fn cancellation_does_not_fake_convergence(device: &Device) {
         // The product rounds to `b` exactly, and differs from it by 2⁻⁶⁰.
         let near_one = 1.0 + 2_f64.powi(-30);

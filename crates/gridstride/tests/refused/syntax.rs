@@ -25,4 +25,24 @@ fn no_index(x: &[f32]) -> f32 {
     x[0]
 }
 
+#[kernel]
+fn conditional(mut x: u32) -> u32 {
+    #[cfg(any())]
+    {
+        x += 1;
+    }
+    x
+}
+
+#[kernel]
+fn swaps(mut a: u32, mut b: u32) -> u32 {
+    [a, b] = [b, a];
+    a
+}
+
+#[gridstride::device]
+fn Gamma(x: f32) -> f32 {
+    x
+}
+
 fn main() {}

@@ -14,8 +14,8 @@ use gridstride_lang::ir::{Access, Atomic, Expr, Kernel, Label, Param, Space, Stm
 use expr::{Speller, identifier, type_name};
 
 const PRELUDE: &str = include_str!("prelude.cuh");
-/// A loop with constant bounds is unrolled if it has at most this many steps.
-const MAX_UNROLLED: u64 = 32;
+/// A loop with constant bounds is unrolled if that makes at most this many copies of a statement.
+const MAX_COPIES: u64 = 64;
 
 /// A whole program.
 pub struct Source {
@@ -47,12 +47,20 @@ fn is_checked_load(statement: &Stmt) -> bool {
     matches!(statement, Stmt::Load { bound: Some(_), .. })
 }
 
+/// The number of steps, if `statement` is a loop with constant bounds.
+fn steps(statement: &Stmt) -> Option<u64> {
+    let Stmt::For { start, end, .. } = statement else { return None };
+    Some(end.as_const()?.wrapping_sub(start.as_const()?))
+}
+
+/// How many copies of its innermost statements there are, if all constant loops are unrolled.
+fn copies(statement: &Stmt) -> u64 {
+    let inner = statement.children().map(copies).max().unwrap_or(1);
+    inner.saturating_mul(steps(statement).unwrap_or(1))
+}
+
 fn is_unrolled(statement: &Stmt) -> bool {
-    let Stmt::For { start, end, .. } = statement else { return false };
-    start
-        .as_const()
-        .zip(end.as_const())
-        .is_some_and(|(start, end)| end.wrapping_sub(start) <= MAX_UNROLLED)
+    steps(statement).is_some() && copies(statement) <= MAX_COPIES
 }
 
 /// Whether a thread may run `statement` with the note of a failed read still unseen.
@@ -107,6 +115,7 @@ impl Emitter<'_> {
         params.extend(self.can_fault.then(|| "u64* fault, u64 fault_tag".to_owned()));
         line!(self, "extern \"C\" __global__ void __launch_bounds__({max_threads}) {symbol}(");
         line!(self, "    {}) {{", params.join(",\n    "));
+        kernel.body.iter().for_each(|statement| self.declare_arrays(statement));
         if self.can_fault {
             line!(self, "  u32 failed = 0, spins = 0;\n  {{");
             self.depth += 1;
@@ -117,6 +126,16 @@ impl Emitter<'_> {
             self.indented(&kernel.body, |_| ());
         }
         line!(self, "}}");
+    }
+
+    /// Arrays go first, since a pointer to a constant's elements may outlive the block that names it.
+    fn declare_arrays(&mut self, statement: &Stmt) {
+        if let Stmt::Array { pointer, len, space } = *statement {
+            let space = if space == Space::Block { "__shared__ " } else { "" };
+            let (element, name) = (pointer.ty.scalar(), self.spell.var(pointer));
+            line!(self, "  {space}{element} {name}[{}];", len.max(1));
+        }
+        statement.children().for_each(|child| self.declare_arrays(child));
     }
 
     /// Writes `body` one level deeper, and then whatever `finish` adds.
@@ -154,16 +173,7 @@ impl Emitter<'_> {
             Stmt::Let(var, value) => self.define(*var, &spell.expr(value)),
             Stmt::Declare(var) => line!(self, "{};", spell.declaration(*var)),
             Stmt::Assign(var, value) => line!(self, "{} = {};", spell.var(*var), spell.expr(value)),
-            Stmt::Array { pointer, len, space } => {
-                let space = if *space == Space::Block { "__shared__ " } else { "" };
-                line!(
-                    self,
-                    "{space}{} {}[{}];",
-                    pointer.ty.scalar(),
-                    spell.var(*pointer),
-                    len.max(&1)
-                );
-            }
+            Stmt::Array { .. } => {}
             Stmt::Load { result, from, bound: None } => self.define(*result, &spell.element(from)),
             Stmt::Load { result, from, bound: Some(len) } => {
                 let check = self.check(FaultKind::Index, from.site);
