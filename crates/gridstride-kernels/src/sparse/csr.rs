@@ -81,13 +81,19 @@ impl<T: Float, I: SparseIndex> Rows<T> for Csr<'_, T, I> {
             let mut first = *self.offsets.get_unchecked(row) as usize + lane;
             let end = *self.offsets.get_unchecked(row + 1) as usize;
             while first < end {
-                // Past the row's end, a lane loads its first entry again: no branch parts the loads.
+                // Each stage issues all its loads before the next one waits for any.
+                let (mut columns, mut values) = ([I::ZERO; BATCH], [T::ZERO; BATCH]);
+                for k in 0..BATCH {
+                    if first + k * lanes < end {
+                        columns[k] = *self.columns.get_unchecked(first + k * lanes);
+                        values[k] = *self.values.get_unchecked(first + k * lanes);
+                    }
+                }
                 for k in 0..BATCH {
                     let is_inside = first + k * lanes < end;
-                    let at = if is_inside { first + k * lanes } else { first };
-                    let factor = *x.get_unchecked(*self.columns.get_unchecked(at) as usize);
-                    let more = self.values.get_unchecked(at).wide().mul_add(factor.wide(), sum);
-                    sum = if is_inside { more } else { sum };
+                    let factor =
+                        if is_inside { *x.get_unchecked(columns[k] as usize) } else { T::ZERO };
+                    sum = values[k].wide().mul_add(factor.wide(), sum);
                 }
                 first += BATCH * lanes;
             }
