@@ -6,6 +6,7 @@
 extern crate gridstride_runtime as gridstride;
 
 pub mod blas;
+pub mod random;
 pub mod sparse;
 
 use gridstride_runtime::{DeviceId, Result, Stream};

@@ -57,7 +57,7 @@ pub enum Slot {
 /// A type whose literals and constants a kernel can mention.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot use a constant of type `{Self}`",
-    note = "constants are scalars, arrays of scalars, tuples and #[device] structs",
+    note = "constants are scalars, arrays of scalars, tuples, and #[device] structs and enums",
     note = "to pass a function, wrap it in a closure"
 )]
 pub trait Constant {
@@ -153,6 +153,12 @@ impl<T> Witness<T> {
     #[inline(always)]
     pub fn of(self, value: T) -> T {
         value
+    }
+
+    /// In the body: gives the witness the type of a place, without moving out of it.
+    #[inline(always)]
+    pub fn of_place(self, place: &T) -> &T {
+        place
     }
 
     /// In the body: gives the witness the type of `call`, and makes the call.

@@ -4,7 +4,9 @@
 //! a fault knows its line.
 #![allow(missing_docs)]
 
-use std::ops::{BitAnd, BitOr, BitXor, Index, IndexMut, Not, Range};
+use std::iter::Chain;
+use std::ops::{BitAnd, BitOr, BitXor, Index, IndexMut, Not, Range, RangeInclusive};
+use std::option;
 
 use crate::fault::{FaultKind, Site, raise};
 use crate::{Int, Num, Scalar};
@@ -36,7 +38,7 @@ operators! {
     gt<T: [Scalar]>(a: T, b: T) -> bool = a > b;
     ge<T: [Scalar]>(a: T, b: T) -> bool = a >= b;
     cast<From: [Scalar], To: [Scalar]>(a: From) -> To = a.cast();
-    steps<S: [Steps]>(range: S) -> Counter<S::Item> = range.counter();
+    steps<S: [Steps]>(range: S) -> S::Iter = range.iter();
 }
 
 #[inline(always)]
@@ -101,21 +103,22 @@ macro_rules! subscripts {
 }
 subscripts!(At => T, Part => [T]);
 
-/// What `for` can run over. Its fields are `start`, `end` and, unless that is one, `step`.
+/// What `for` can run over. Lowering knows it by its fields: `start`, and then `end`, `end` and
+/// `step`, or `last`.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot loop over `{Self}`",
     note = "loop over a range of indices, as in `for i in 0..x.len()`"
 )]
 pub trait Steps {
-    type Item: Int;
-    fn counter(self) -> Counter<Self::Item>;
+    type Iter: Iterator<Item: Int>;
+    fn iter(self) -> Self::Iter;
 }
 
 impl<T: Int> Steps for Range<T> {
-    type Item = T;
+    type Iter = Counter<T>;
 
     #[inline(always)]
-    fn counter(self) -> Counter<T> {
+    fn iter(self) -> Counter<T> {
         Counter { start: self.start, end: self.end, step: T::ONE }
     }
 }
@@ -129,10 +132,10 @@ pub struct Counter<T> {
 }
 
 impl<T: Int> Steps for Counter<T> {
-    type Item = T;
+    type Iter = Counter<T>;
 
     #[inline(always)]
-    fn counter(self) -> Self {
+    fn iter(self) -> Self {
         self
     }
 }
@@ -148,5 +151,15 @@ impl<T: Int> Iterator for Counter<T> {
         }
         self.start = current.native_add(self.step);
         Some(current)
+    }
+}
+
+impl<T: Int> Steps for RangeInclusive<T> {
+    type Iter = Chain<Counter<T>, option::IntoIter<T>>;
+
+    #[inline(always)]
+    fn iter(self) -> Self::Iter {
+        let (start, last) = self.into_inner();
+        (start..last).iter().chain((start <= last).then_some(last))
     }
 }

@@ -5,7 +5,7 @@ use quote::{ToTokens, quote};
 use syn::{Error, ImplItem, Item, ItemImpl, ItemTrait, Result, TraitItem, Type, Visibility};
 
 use crate::function::{Function, twin_name};
-use crate::structs;
+use crate::{enums, structs};
 
 pub fn expand(item: Item) -> Result<TokenStream> {
     match item {
@@ -13,7 +13,10 @@ pub fn expand(item: Item) -> Result<TokenStream> {
         Item::Impl(item) => expand_impl(item),
         Item::Trait(item) => expand_trait(item),
         Item::Struct(item) => structs::expand(&item),
-        other => Err(Error::new_spanned(other, "#[device] goes on a fn, impl, trait or struct")),
+        Item::Enum(item) => enums::expand(&item),
+        other => {
+            Err(Error::new_spanned(other, "#[device] goes on a fn, impl, trait, struct or enum"))
+        }
     }
 }
 

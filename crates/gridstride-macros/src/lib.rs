@@ -6,6 +6,7 @@
 //! `gridstride_lang::call` has the other half of the scheme.
 
 mod body;
+mod enums;
 mod function;
 mod item;
 mod kernel;
@@ -24,7 +25,7 @@ pub fn kernel(options: TokenStream, input: TokenStream) -> TokenStream {
     kernel::expand(parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// Lets kernels use a function, an `impl` block, a trait or a struct.
+/// Lets kernels use a function, an `impl` block, a trait, a struct or an enum.
 #[proc_macro_attribute]
 pub fn device(options: TokenStream, input: TokenStream) -> TokenStream {
     parse_macro_input!(options as Nothing);

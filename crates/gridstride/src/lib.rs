@@ -26,6 +26,7 @@ pub mod solve;
 pub mod sparse;
 pub mod vector;
 
+pub use gridstride_kernels::random::Philox;
 pub use gridstride_lang::fault::{AccessKind, Fault, FaultKind, Site, ThreadId};
 pub use gridstride_lang::param::{Param, Storage};
 pub use gridstride_lang::{Float, Int, Num, Scalar, ScalarType, bf16, f16};

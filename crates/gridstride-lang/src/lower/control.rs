@@ -2,8 +2,9 @@
 
 use super::memory::RUN_TIME_REFERENCE;
 use super::value::Scope;
-use super::{Builder, Lowered, Stop, Value};
-use crate::ir::{Expr, Label, Op, Stmt, Type};
+use super::{Builder, Lowered, Stop, Value, mismatch};
+use crate::ScalarType;
+use crate::ir::{Expr, Label, Op, Stmt, Type, Var};
 use crate::tree::{Node, Pattern};
 
 /// Where several paths meet, each with a value.
@@ -125,20 +126,43 @@ impl Builder {
         scope: &mut Scope,
     ) -> Lowered {
         let steps = self.value(steps, scope)?;
-        let start = steps.field("start").expect("`Steps` have a start").scalar();
-        let mut pinned = |name| steps.field(name).map(|bound| self.pin(name, &bound.scalar()));
-        let end = pinned("end").expect("`Steps` have an end");
-        let step = pinned("step").unwrap_or(Expr::Const(start.ty().scalar(), 1));
-
         let name = if let Pattern::Bind { name, .. } = pattern { name } else { "count" };
-        let (counter, outer) = (self.var(name, start.ty(), false), scope.variables.len());
+        let (counter, [start, end, step], item) = self.counting(name, &steps);
+        let outer = scope.variables.len();
         let (Exit { label, .. }, body) = self.loop_body(|builder| {
-            builder.bind_pattern(pattern, &Expr::Var(counter).into(), scope)?;
+            builder.bind_pattern(pattern, &item.into(), scope)?;
             builder.value(body, scope)
         })?;
         scope.variables.truncate(outer);
         self.push(Stmt::For { label, counter, start, end, step, body });
         Ok(Value::UNIT)
+    }
+
+    /// For a loop over `steps`: its counter; the counter's start, end and step; and the item.
+    fn counting(&mut self, name: &str, steps: &Value) -> (Var, [Expr; 3], Expr) {
+        let mut pinned = |name| steps.field(name).map(|bound| self.pin(name, &bound.scalar()));
+        let start = pinned("start").unwrap_or_else(|| mismatch());
+        let ty = start.ty().scalar();
+        if let Some(end) = pinned("end") {
+            let step = pinned("step").unwrap_or(Expr::Const(ty, 1));
+            let counter = self.var(name, start.ty(), false);
+            return (counter, [start, end, step], Expr::Var(counter));
+        }
+        // `last + 1` may not fit the type, so the steps are counted in 64 bits. Only a range of all
+        // 2⁶⁴ values would overflow that, and it loses a step that no loop ever gets to.
+        let last = pinned("last").unwrap_or_else(|| mismatch());
+        let [zero, one, most] = [0, 1, u64::MAX].map(Expr::constant);
+        let ends = [last.clone(), start.clone()];
+        let span =
+            self.pin("span", &Expr::op(Op::Sub, ends.clone().map(|it| it.cast(ScalarType::U64))));
+        let count = select(
+            Expr::op(Op::Lt, [span.clone(), most.clone()]),
+            Expr::op(Op::Add, [span, one.clone()]),
+            most,
+        );
+        let count = self.pin("steps", &select(Expr::op(Op::Ge, ends), count, zero.clone()));
+        let counter = self.var("step", Type::INDEX, false);
+        (counter, [zero, count, one], Expr::op(Op::Add, [start, Expr::Var(counter).cast(ty)]))
     }
 
     /// Jumps, with the value of `node`, to the exit that `find` picks.

@@ -36,14 +36,10 @@ impl Recorder {
                 *repeat.expr = Expr::Verbatim(quote_spanned!(span=> #private::op::steps(#range)));
                 Ok(quote!(Node::For(#pattern, &#steps, &#body)))
             }),
-            Expr::Range(ExprRange {
-                start: Some(start),
-                end: Some(end),
-                limits: RangeLimits::HalfOpen(_),
-                ..
-            }) => {
+            Expr::Range(ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
                 let (start, end) = (self.expr(start)?, self.expr(end)?);
-                Ok(quote!(Node::Record(&[("start", #start), ("end", #end)])))
+                let name = if matches!(limits, RangeLimits::Closed(_)) { "last" } else { "end" };
+                Ok(quote!(Node::Record(&[("start", #start), (#name, #end)])))
             }
             Expr::Break(jump) => {
                 let depth = self.loop_depth(&jump.label, jump.break_token)?;
@@ -62,12 +58,9 @@ impl Recorder {
                 }
                 Ok(quote!(Node::Return(&#node)))
             }
-            Expr::Range(range) => {
-                refuse(range, "a kernel's ranges have both ends and are half-open: write `a..b`")
-            }
-            Expr::Match(it) => {
-                refuse(it.match_token, "a kernel has no `match`: use `if` and `else`")
-            }
+            Expr::Range(range) => refuse(range, "a kernel's ranges have both ends: write `a..b`"),
+            Expr::Match(choice) => self.matching(choice),
+            Expr::Let(test) => refuse(test.let_token, "a kernel has no `if let`: use `match`"),
             _ => refuse(expr, "this is outside the kernel language: see docs/kernels.md"),
         }
     }

@@ -3,6 +3,7 @@
 
 mod calls;
 mod control;
+mod matching;
 mod operators;
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
@@ -31,7 +32,7 @@ pub fn record(params: &[Pat], block: &Block, borrows_self: bool) -> Result<Recor
     let body = recorder.block(&mut block)?;
 
     let private = private(Span::call_site());
-    let (slots, witnesses) = (&recorder.slots, (0..recorder.slots.len()).map(witness));
+    let (slots, witnesses) = (&recorder.slots, &recorder.witnesses);
     Ok(Recorded {
         setup: quote! {
             #[allow(unused_imports)]
@@ -93,10 +94,6 @@ pub fn rename_self(tokens: TokenStream) -> TokenStream {
     tokens.into_iter().map(rename).collect()
 }
 
-fn witness(slot: usize) -> Ident {
-    hygienic(&format!("witness{slot}"))
-}
-
 fn line(span: Span) -> u32 {
     span.unwrap().line() as u32
 }
@@ -127,7 +124,8 @@ struct Recorder {
     locals: Vec<Ident>,
     /// The positions that have been mentioned so far.
     mentioned: Vec<usize>,
-    /// Expressions of type `Slot`, one for each witness.
+    witnesses: Vec<Ident>,
+    /// Expressions of type `Slot`, which the witnesses make.
     slots: Vec<TokenStream>,
     /// The labels of the enclosing loops, innermost last.
     loops: Vec<Option<Lifetime>>,
@@ -135,11 +133,23 @@ struct Recorder {
 }
 
 impl Recorder {
-    /// Adds a witness. rustc infers its type from the body, and `method` turns that into a slot.
-    fn slot(&mut self, method: TokenStream) -> (usize, Ident) {
-        let (slot, witness) = (self.slots.len(), witness(self.slots.len()));
+    /// Adds a witness, whose type rustc is to infer from the body.
+    fn witness(&mut self) -> Ident {
+        let name = hygienic(&format!("witness{}", self.witnesses.len()));
+        self.witnesses.push(name.clone());
+        name
+    }
+
+    /// Adds the slot that `method` makes of the witness's type.
+    fn slot_of(&mut self, witness: &Ident, method: TokenStream) -> usize {
         self.slots.push(quote!(#witness.#method));
-        (slot, witness)
+        self.slots.len() - 1
+    }
+
+    /// Adds a slot with a witness of its own.
+    fn slot(&mut self, method: TokenStream) -> (usize, Ident) {
+        let witness = self.witness();
+        (self.slot_of(&witness, method), witness)
     }
 
     /// Runs `walk`, then forgets the variables that it bound.

@@ -178,7 +178,7 @@ impl Recorder {
             return Ok(quote!(Node::Index(&#base, &#position, #line)));
         };
         if let RangeLimits::Closed(limits) = range.limits {
-            return refuse(limits, "a kernel's ranges are half-open: write `a..b + 1`");
+            return refuse(limits, "a kernel slices with half-open ranges: write `a..b + 1`");
         }
         let mut bound = |bound: &mut Option<Box<Expr>>| -> Result<_> {
             let option = quote!(::core::option::Option);

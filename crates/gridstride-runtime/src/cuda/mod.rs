@@ -14,5 +14,6 @@ mod transfer;
 
 pub use code::Code;
 pub use driver::{check_not_forked, is_gpu_visible};
+pub use emit::source;
 pub use gpu::Gpu;
 pub use stream::Stream;

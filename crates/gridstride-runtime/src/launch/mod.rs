@@ -4,6 +4,7 @@
 //! loop, lowers that to a [`Program`](program::Program) once, and runs the program.
 
 mod arguments;
+mod debugging;
 mod elementwise;
 mod indexed;
 mod operand;

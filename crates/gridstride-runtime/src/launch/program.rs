@@ -9,7 +9,7 @@ use gridstride_lang::lower::{Builder, Lowered};
 
 use super::arguments::Arguments;
 use super::operand::Layout;
-use super::{Shape, Signature};
+use super::{Shape, Signature, debugging};
 use crate::stream::Queue;
 use crate::{Error, Result, SimOptions, cuda, sim};
 
@@ -85,7 +85,8 @@ impl<'a> Recipe<'a> {
                 // SAFETY: the words are those of this program's parameters. Each buffer's own
                 // stream, which frees it, is ordered before and after the launch.
                 unsafe { queue.launch(for_cuda(), shape, cooperative, words)? };
-                homes().try_for_each(|(home, is_written)| home.follow(queue, is_written))
+                homes().try_for_each(|(home, is_written)| home.follow(queue, is_written))?;
+                if debugging::waits_after_launch() { queue.wait() } else { Ok(()) }
             }
         }
     }
@@ -102,6 +103,9 @@ impl<'a> Recipe<'a> {
             Builder::kernel(signature.name, |builder| build(builder, &key.1)).map_err(|error| {
                 Error::Compile { kernel: signature.name, message: error.to_string() }
             })?;
+        if debugging::prints(kernel.name) {
+            eprintln!("{}", cuda::source(&kernel, max_threads).text);
+        }
         let program = Program { kernel, simulated: OnceLock::new(), cuda: OnceLock::new() };
         let mut programs = PROGRAMS.write().unwrap_or_else(PoisonError::into_inner);
         Ok(programs.entry(key).or_insert_with(|| Arc::new(program)).clone())

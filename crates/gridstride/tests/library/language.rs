@@ -137,6 +137,38 @@ fn second_result(mut next: impl FnMut() -> u64) -> u64 {
     next()
 }
 
+#[device]
+#[derive(Clone, Copy)]
+enum Turn {
+    Left = 5,
+    Right = 2,
+    Back,
+}
+
+#[device]
+impl Turn {
+    fn next(self) -> Self {
+        match self {
+            Self::Right => Self::Back,
+            _ => Self::Left,
+        }
+    }
+
+    fn degrees(&self) -> u64 {
+        match *self {
+            Self::Left => 270,
+            Self::Right => 90,
+            Self::Back => 180,
+        }
+    }
+}
+
+#[kernel]
+fn degrees(_: usize, turn: Turn) -> u64 {
+    turn.degrees()
+}
+
+const LUCKY: i8 = 7;
 const PRIMES: [u64; 4] = [2, 3, 5, 7];
 const NOTHING: [u64; 0] = [];
 
@@ -318,6 +350,50 @@ agree_with_rust! {
         sum
     }
 
+    matches |n| {
+        let mut guards = 0;
+        let size = match n as i8 - 5 {
+            ..-3 => 1,
+            -1 | 1 | LUCKY => 2,
+            small @ 2..=6 if { guards += 1; small % 2 == 0 } => small as u64 * 10,
+            20..25 => return 99,
+            other if other > 30 => 4,
+            mut other => {
+                other *= 2;
+                other as u64 % 1000
+            }
+        };
+        let mut turn = match n.min(3) == 3 { true => Turn::Left, false => Turn::Back };
+        for _ in 0..n {
+            match turn {
+                Turn::Left => turn = Turn::Right,
+                Turn::Right if n == 11 => break,
+                Turn::Right | Turn::Back => turn = turn.next(),
+            }
+        }
+        size + 10_000 * guards + 100_000 * turn.degrees()
+    }
+
+    inclusive_ranges |n| {
+        let mut sum = 0;
+        for k in 250..=(216 + n as u8) {
+            sum += k as u64;
+        }
+        for k in i8::MIN..=(n as i8 + 88) {
+            if k == -3 {
+                continue;
+            }
+            sum = (sum * 3 + k as u8 as u64) % 100_003;
+        }
+        for k in n..=u64::MAX {
+            if k > 20 {
+                break;
+            }
+            sum += k;
+        }
+        sum
+    }
+
     literals |n| {
         let big = 5_000_000_000 as u64;
         let inferred = 1 << 40;
@@ -402,6 +478,12 @@ fn check_residual<T: Float>(device: &Device) -> Outcome {
 on_every_device!(
     fn variables_keep_their_macro_hygiene(device: &Device) {
         assert_eq!(hygiene::reduce(device, 3, Sum, ())?.read()?, 3006);
+    }
+
+    fn an_enum_is_an_argument(device: &Device) {
+        for (turn, expected) in [(Turn::Left, 270), (Turn::Right, 90), (Turn::Back, 180)] {
+            assert_eq!(degrees::reduce(device, 1, Sum, (turn,))?.read()?, expected);
+        }
     }
 
     fn a_generic_struct_of_views_is_an_argument(device: &Device) {

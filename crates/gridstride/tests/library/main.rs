@@ -10,6 +10,7 @@ mod language;
 mod launches;
 mod market;
 mod processes;
+mod random;
 mod runtime;
 mod scalars;
 mod solver;

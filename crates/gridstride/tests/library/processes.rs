@@ -86,6 +86,37 @@ fn the_bits_do_not_depend_on_the_number_of_threads() -> Outcome {
 }
 
 #[test]
+fn a_kernels_cuda_c_is_printed_on_request() -> Outcome {
+    if is_child() {
+        assert_eq!(sum_of_ones(&sim(0), 3)? + sum_of_ones(&sim(0), 4)?, 7);
+        return Ok(());
+    }
+    let printed = |names| succeed(this_test().env("GRIDSTRIDE_PRINT", names));
+    assert_eq!(
+        printed("other,add").matches("__global__ void __launch_bounds__(256) add_kernel(").count(),
+        1
+    );
+    assert!(!printed("other").contains("__global__"));
+    Ok(())
+}
+
+#[test]
+fn a_launch_can_be_made_to_return_its_own_fault() -> Outcome {
+    #[gridstride::kernel]
+    fn inverse(i: usize) -> usize {
+        1 / i
+    }
+
+    if is_child() {
+        let device = cuda().unwrap_or_else(|| sim(0));
+        assert_fails(inverse::launch(&device, 1, ()), "division by zero");
+        return Ok(());
+    }
+    succeed(this_test().env("GRIDSTRIDE_SYNC", "1"));
+    Ok(())
+}
+
+#[test]
 fn the_kernel_cache_survives_sharing_damage_and_refusal() -> Outcome {
     let Some(device) = cuda().or_else(|| has_nvrtc().then(|| sim(0))) else { return Ok(()) };
     if is_child() {

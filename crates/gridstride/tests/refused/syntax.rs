@@ -2,8 +2,8 @@ use gridstride::kernel;
 
 #[kernel]
 fn matches(x: u32) -> u32 {
-    match x {
-        0 => 1,
+    match (x, x) {
+        (0, _) => 1,
         _ => x,
     }
 }
@@ -15,8 +15,8 @@ fn prints(x: u32) -> u32 {
 }
 
 #[kernel]
-fn inclusive(x: u32) -> u32 {
-    for _ in 0..=x {}
+fn endless(x: u32) -> u32 {
+    for _ in x.. {}
     x
 }
 
