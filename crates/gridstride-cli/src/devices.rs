@@ -12,7 +12,11 @@ pub fn run() -> Report {
         match device {
             Ok(device) => {
                 let (name, description) = (device.id.to_string(), device.description);
-                devices.push(json!({ "name": name, "description": description, "memory_bytes": device.memory }));
+                devices.push(json!({
+                    "name": name,
+                    "description": description,
+                    "memory_bytes": device.memory,
+                }));
                 summary.push((name, format!("{description}, {}", BinaryBytes(device.memory))));
             }
             Err(error) => {

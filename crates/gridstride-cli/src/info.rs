@@ -32,7 +32,12 @@ pub fn run(args: &Args) -> Result<Report> {
     let longest = (0..rows).map(|row| matrix.row(row).len()).max().unwrap_or(0);
 
     let json = json!({
-        "rows": rows, "cols": cols, "nnz": nnz, "sum": sum, "frobenius_norm": norm, "symmetric": symmetric,
+        "rows": rows,
+        "cols": cols,
+        "nnz": nnz,
+        "sum": sum,
+        "frobenius_norm": norm,
+        "symmetric": symmetric,
     });
     let summary = [
         ("matrix", args.matrix.display().to_string()),

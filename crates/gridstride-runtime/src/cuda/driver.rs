@@ -32,7 +32,8 @@ macro_rules! call {
 macro_rules! query {
     ($function:ident($($arg:expr),* $(,)?)) => {{
         let mut value = std::mem::MaybeUninit::uninit();
-        $crate::cuda::driver::call!($function(value.as_mut_ptr() $(, $arg)*)).map(|()| value.assume_init())
+        let outcome = $crate::cuda::driver::call!($function(value.as_mut_ptr() $(, $arg)*));
+        outcome.map(|()| value.assume_init())
     }};
 }
 

@@ -73,16 +73,18 @@ impl Nvrtc {
         if let Some(path) = env::var_os("GRIDSTRIDE_NVRTC").filter(|path| !path.is_empty()) {
             return Self::open(Path::new(&path)).ok_or_else(|| {
                 Error::Unavailable(format!(
-                    "cannot load NVRTC from {path:?}: set GRIDSTRIDE_NVRTC to the path of libnvrtc.so.{newest_major}"
+                    "cannot load NVRTC from {path:?}: \
+                     set GRIDSTRIDE_NVRTC to the path of libnvrtc.so.{newest_major}"
                 ))
             });
         }
         let mut paths = (OLDEST_MAJOR..=newest_major).rev().flat_map(candidates);
         paths.find_map(|path| Self::open(&path)).ok_or_else(|| {
-            let package = if newest_major == OLDEST_MAJOR { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
+            let suffix = if newest_major == OLDEST_MAJOR { "-cu12" } else { "" };
             Error::Unavailable(format!(
                 "cannot find NVRTC (libnvrtc.so.{newest_major}), which compiles kernels for the GPU: \
-                 run `pip install {package}`, or set GRIDSTRIDE_NVRTC to the library's path"
+                 run `pip install nvidia-cuda-nvrtc{suffix}`, \
+                 or set GRIDSTRIDE_NVRTC to the library's path"
             ))
         })
     }

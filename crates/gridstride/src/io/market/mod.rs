@@ -111,7 +111,8 @@ impl Triangles {
         match self.0 {
             [Some(below), Some(above)] => Err(format!(
                 "a symmetric file stores one triangle, but this has both (line {below} is below the \
-                 diagonal and line {above} above): if it lists every entry, change its banner to `general`"
+                 diagonal and line {above} above): \
+                 if it lists every entry, change its banner to `general`"
             )),
             _ => Ok(()),
         }
