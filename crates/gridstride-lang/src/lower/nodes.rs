@@ -253,7 +253,7 @@ impl Builder {
             }
             _ => match self.place(node, true, scope)? {
                 // Through this, a callee can change which slice the variable holds.
-                slice if slice.map_slice(|_, part| part.clone()).is_some() => {
+                slice if slice.refers_to_elements() => {
                     Ok(Value::Ref(Box::new(Value::Slice(slice.slice()))))
                 }
                 Value::Ref(_) => self.fail("this is a reference already: pass it without `&mut`"),

@@ -111,6 +111,14 @@ impl Value {
         fields.iter().find(|(field, _)| *field == name).map(|(_, value)| value)
     }
 
+    /// Whether this refers to a slice or an array.
+    pub(super) fn refers_to_elements(&self) -> bool {
+        match self {
+            Self::Ref(place) => matches!(**place, Self::Array(_)),
+            other => matches!(other, Self::Slice(_)),
+        }
+    }
+
     /// If this refers to a slice or an array: the same, with `map` applied to its two parts.
     pub(super) fn map_slice(&self, mut map: impl FnMut(&str, &Expr) -> Expr) -> Option<Self> {
         let mut parts =

@@ -286,7 +286,7 @@ impl Solve<'_, '_> {
             let has_grown = state.rr > until.high_rr;
             let is_suspect = has_grown || self.iterations - improved_at >= patience;
             if (has_grown && growth == FATAL_GROWTH)
-                || (is_suspect && self.evidence.defect()?.is_some())
+                || (is_suspect && self.evidence.has_defect()?)
             {
                 return Ok(Some(Ending::Divergence));
             }
@@ -301,7 +301,7 @@ impl Solve<'_, '_> {
     fn refuse_start(mut self) -> Result<Info> {
         let verdict = match diagnosis::non_finite(self.solver.matrix, self.b, self.x)? {
             Some(verdict) => verdict,
-            None => self.evidence.verdict(Ending::BadStart, f64::NAN)?,
+            None => self.evidence.verdict(Ending::Breakdown, f64::NAN)?,
         };
         self.clear_x()?;
         let state = self.restart()?;

@@ -10,6 +10,7 @@ use crate::{Buffer, Result};
 /// Relative to the largest of their kind, numbers this small may be nothing but rounding errors.
 const ROUNDING: f64 = 1e-12;
 
+const INDEFINITE: &str = "x·Ax takes both signs: the matrix is indefinite";
 const SINGULAR: &str = "the matrix is singular and b is outside its range, \
     or it is too ill-conditioned for this preconditioner";
 const AT_FLOOR: &str =
@@ -19,9 +20,7 @@ const OUT_OF_RANGE: &str = "the numbers leave the range of f64: scale the system
 /// What stopped the iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// The residual of the starting point is not finite.
-    BadStart,
-    /// A step was zero or not finite.
+    /// A step was zero, or a step or a residual was not finite.
     Breakdown,
     /// The residual grew far beyond its least value, or stayed above it for very long.
     Divergence,
@@ -51,21 +50,25 @@ impl<'a> Evidence<'a> {
         self.curvature = (self.curvature.0.min(least), self.curvature.1.max(greatest));
     }
 
-    /// A property of the matrix that voids the method's guarantee, if one is known.
-    pub fn defect(&mut self) -> Result<Option<Verdict>> {
+    /// Whether the matrix is known to have a property that voids the method's guarantee.
+    pub fn has_defect(&mut self) -> Result<bool> {
+        Ok(self.asymmetric_or_indefinite()?.is_some() || self.curvature_reaches_zero())
+    }
+
+    fn asymmetric_or_indefinite(&mut self) -> Result<Option<Verdict>> {
         if self.in_entries.is_none() {
             self.in_entries =
                 Some(asymmetry(self.matrix)?.or_else(|| indefinite_diagonal(self.matrix)));
         }
         let (least, greatest) = self.curvature;
         let noise = ROUNDING * least.abs().max(greatest.abs());
-        let detail = if least < -noise && greatest > noise {
-            Some("x·Ax takes both signs: the matrix is indefinite")
-        } else {
-            (least <= 0.0 && greatest >= 0.0).then_some(SINGULAR)
-        };
-        let in_iteration = detail.map(|detail| (Reason::NotPositiveDefinite, detail.to_owned()));
+        let in_iteration = (least < -noise && greatest > noise)
+            .then(|| (Reason::NotPositiveDefinite, INDEFINITE.to_owned()));
         Ok(self.in_entries.clone().flatten().or(in_iteration))
+    }
+
+    fn curvature_reaches_zero(&self) -> bool {
+        self.curvature.0 <= 0.0 && self.curvature.1 >= 0.0
     }
 
     /// Whether the curvature along some direction was lost in the rounding of that along another.
@@ -76,20 +79,18 @@ impl<'a> Evidence<'a> {
 
     /// The verdict on a solve whose input is finite, and which got down to `relative_residual`.
     pub fn verdict(&mut self, ending: Ending, relative_residual: f64) -> Result<Verdict> {
-        let is_singular = match self.defect()? {
-            Some((_, detail)) if detail == SINGULAR => true,
-            Some(verdict) => return Ok(verdict),
-            None => {
-                ending == Ending::Divergence
-                    || (ending == Ending::Stagnation && self.has_flat_direction())
-            }
-        };
+        if let Some(verdict) = self.asymmetric_or_indefinite()? {
+            return Ok(verdict);
+        }
+        let is_singular = self.curvature_reaches_zero()
+            || ending == Ending::Divergence
+            || (ending == Ending::Stagnation && self.has_flat_direction());
         let (reason, detail) = match ending {
             // A singular system that was solved this well had a solution, and met rounding errors.
             _ if is_singular && relative_residual <= ROUNDING => (Reason::Stagnation, AT_FLOOR),
             _ if is_singular => (Reason::NotPositiveDefinite, SINGULAR),
             Ending::Divergence | Ending::Stagnation => (Reason::Stagnation, AT_FLOOR),
-            Ending::BadStart | Ending::Breakdown => (Reason::Stagnation, OUT_OF_RANGE),
+            Ending::Breakdown => (Reason::Stagnation, OUT_OF_RANGE),
             Ending::IterationLimit => (Reason::IterationLimit, "the tolerance was not met in time"),
         };
         Ok((reason, detail.to_owned()))
