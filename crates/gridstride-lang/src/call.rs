@@ -7,16 +7,18 @@
 
 use std::marker::PhantomData;
 
+use crate::element::{self, ElementType};
+use crate::ir::Printer;
 use crate::lower::{Builder, Lowered, Value};
-use crate::tree::Tree;
-use crate::{Scalar, ScalarType};
+use crate::tree::{Receiver, Tree};
+use crate::{Element, Scalar, ScalarType};
 
 /// Makes the IR of a built-in function from its arguments.
 pub type Lowering = fn(&mut Builder, &[Value]) -> Lowered;
 
 /// A device function, with its generics filled in.
 pub struct Function {
-    pub(crate) borrows_self: bool,
+    pub(crate) receiver: Receiver,
     pub(crate) body: Body,
 }
 
@@ -27,8 +29,8 @@ pub(crate) enum Body {
 
 impl Function {
     /// A function written in the kernel language.
-    pub fn recorded(borrows_self: bool, tree: &'static Tree, slots: Vec<Slot>) -> Self {
-        Self { borrows_self, body: Body::Recorded(tree, slots) }
+    pub fn recorded(receiver: Receiver, tree: &'static Tree, slots: Vec<Slot>) -> Self {
+        Self { receiver, body: Body::Recorded(tree, slots) }
     }
 
     /// The function that `caller` calls.
@@ -37,8 +39,8 @@ impl Function {
     }
 
     /// A function that builds its own IR.
-    pub fn builtin(borrows_self: bool, lowering: Lowering) -> Self {
-        Self { borrows_self, body: Body::Builtin(lowering) }
+    pub fn builtin(receiver: Receiver, lowering: Lowering) -> Self {
+        Self { receiver, body: Body::Builtin(lowering) }
     }
 }
 
@@ -48,8 +50,10 @@ pub enum Slot {
     Constant(Value),
     /// The target of a cast.
     Type(ScalarType),
-    /// The length of an array.
-    Len(usize),
+    /// The item type and the length of an array.
+    Array(&'static ElementType, usize),
+    /// The types of the values in a `println!`, and what formats them.
+    Print(&'static ElementType, Printer),
     /// The function that a call means. It is lazy, so that recursion ends in an error.
     Callee(fn() -> Function),
 }
@@ -57,7 +61,7 @@ pub enum Slot {
 /// A type whose literals and constants a kernel can mention.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot use a constant of type `{Self}`",
-    note = "constants are scalars, arrays of scalars, tuples, and #[device] structs and enums",
+    note = "constants are scalars, complex numbers, arrays, tuples, and #[device] structs and enums",
     note = "to pass a function, wrap it in a closure"
 )]
 pub trait Constant {
@@ -65,9 +69,15 @@ pub trait Constant {
     fn to_value(&self) -> Value;
 }
 
-impl<T: Scalar, const N: usize> Constant for [T; N] {
+impl<T> Constant for PhantomData<T> {
     fn to_value(&self) -> Value {
-        Value::Table(T::TYPE, self.iter().map(Constant::to_value).collect())
+        Value::UNIT
+    }
+}
+
+impl<T: Element, const N: usize> Constant for [T; N] {
+    fn to_value(&self) -> Value {
+        Value::Table(T::ELEMENT, self.iter().map(Constant::to_value).collect())
     }
 }
 
@@ -124,11 +134,16 @@ where
     }
 
     fn function() -> Function {
-        const { assert!(size_of::<Twin>() == 0) };
-        // SAFETY: the closure captures nothing, so its type has one value and no invariant.
-        let twin: Twin = unsafe { std::mem::zeroed() };
+        let twin: Twin = conjure();
         twin(None).err().expect("a twin without arguments describes itself")
     }
+}
+
+/// The one value of a closure that captures nothing.
+fn conjure<Closure: Copy>() -> Closure {
+    const { assert!(size_of::<Closure>() == 0) };
+    // SAFETY: such a type has one value and no invariant.
+    unsafe { std::mem::zeroed() }
 }
 
 /// Carries the type of one expression from a body to the body's description.
@@ -184,6 +199,13 @@ impl<T> Witness<T> {
         Slot::Type(T::TYPE)
     }
 
+    pub fn printer<Format: Fn(T) -> String + Copy>(self, _: Format) -> Slot
+    where
+        T: Element,
+    {
+        Slot::Print(T::ELEMENT, |words| conjure::<Format>()(element::from_words(words)))
+    }
+
     pub fn callee(self) -> Slot
     where
         T: Call,
@@ -192,10 +214,10 @@ impl<T> Witness<T> {
     }
 }
 
-impl<T: Scalar, const N: usize> Witness<[T; N]> {
+impl<T: Element, const N: usize> Witness<[T; N]> {
     #[allow(missing_docs)]
-    pub fn array_len(self) -> Slot {
+    pub fn array(self) -> Slot {
         const { assert!(size_of::<[T; N]>() <= 64 << 10, "an array in a kernel has at most 64 KiB") };
-        Slot::Len(N)
+        Slot::Array(T::ELEMENT, N)
     }
 }

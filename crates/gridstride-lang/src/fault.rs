@@ -13,6 +13,17 @@ pub struct Site {
     pub line: u32,
 }
 
+impl Site {
+    /// Where the `#[track_caller]` function around this was called.
+    #[doc(hidden)]
+    #[inline(always)]
+    #[track_caller]
+    pub fn caller() -> Self {
+        let location = panic::Location::caller();
+        Self { file: location.file(), line: location.line() }
+    }
+}
+
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
@@ -41,11 +52,18 @@ pub enum FaultKind {
         /// Where the other one did it.
         earlier_site: Site,
     },
-    /// It read shared memory that nothing had written.
+    /// It read shared memory, or part of a `Buffer::uninit`, that nothing had written.
     Unwritten,
-    /// It waits at a barrier that another thread of its block does not reach.
+    /// It accessed a pack whose address is no multiple of its size.
+    Misaligned,
+    /// It waits at a barrier that another thread of its block or grid does not reach.
     MissedBarrier,
-    /// It waits at a shuffle that another lane of its warp does not reach.
+    /// It came to a shuffle or a vote with a mask that lacks itself, or that has another lane which
+    /// does not come there with the same mask.
+    WrongMask,
+    /// It shuffled with a width that is not a power of two up to 32.
+    WrongWidth,
+    /// Its shuffle read a lane that is not in the mask, or has left the kernel.
     AbsentLane,
     /// It waits for an atomic that no running thread will change.
     Deadlock,
@@ -59,11 +77,6 @@ pub enum AccessKind {
     Write,
     AtomicRead,
     AtomicWrite,
-}
-
-impl AccessKind {
-    #[doc(hidden)]
-    pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::AtomicRead, Self::AtomicWrite];
 }
 
 impl fmt::Display for AccessKind {
@@ -89,7 +102,8 @@ pub struct Fault {
     pub kind: FaultKind,
     /// Where.
     pub site: Site,
-    /// The index and the length, or a range's start and end and the length. A GPU records none.
+    /// The index and the length; or a range's start and end and the length; or the element, the
+    /// mask, the width or the lane that is at fault. A GPU records none.
     pub values: Vec<u64>,
     /// On `sim`: the thread that failed, and then the other one, if two are involved.
     pub threads: Vec<ThreadId>,
@@ -110,6 +124,7 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.site)?;
+        let value = self.values.first().unwrap_or(&0);
         match (self.kind, &self.values[..]) {
             (FaultKind::Index, [index, len]) => {
                 write!(f, "index {index} is out of bounds for length {len}")
@@ -121,15 +136,22 @@ impl fmt::Display for Fault {
             (FaultKind::Range, _) => f.write_str("range is out of bounds (`sim` shows the values)"),
             (FaultKind::DivisionByZero, _) => f.write_str("integer division by zero"),
             (FaultKind::Assertion(text), _) => write!(f, "assertion failed: {text}"),
-            (FaultKind::Race { access, earlier, earlier_site }, index) => {
-                write!(
-                    f,
-                    "this {access} of element {index:?} races with the {earlier} at {earlier_site}"
-                )
-            }
-            (FaultKind::Unwritten, index) => write!(f, "element {index:?} has not been written"),
+            (FaultKind::Race { access, earlier, earlier_site }, _) => write!(
+                f,
+                "this {access} of element {value} races with the {earlier} at {earlier_site}"
+            ),
+            (FaultKind::Unwritten, _) => write!(f, "element {value} has not been written"),
+            (FaultKind::Misaligned, _) => write!(f, "the pack at element {value} is not aligned"),
             (FaultKind::MissedBarrier, _) => f.write_str("only some threads reach this barrier"),
-            (FaultKind::AbsentLane, _) => f.write_str("only some lanes reach this shuffle"),
+            (FaultKind::WrongMask, _) => {
+                write!(f, "the mask {value:#010x} is not the set of lanes that come here with it")
+            }
+            (FaultKind::WrongWidth, _) => {
+                write!(f, "the width {value} is not a power of two up to 32")
+            }
+            (FaultKind::AbsentLane, _) => {
+                write!(f, "this shuffle reads lane {value}, which takes no part in it")
+            }
             (FaultKind::Deadlock, _) => f.write_str("this wait never ends"),
         }?;
         let name = |id: &ThreadId| format!("thread {} of block {}", id.thread, id.block);

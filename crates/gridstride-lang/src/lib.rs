@@ -1,4 +1,4 @@
-//! The kernel language: its scalar types, its typed IR, and the pass from one to the other.
+//! The kernel language: its types, its typed IR, and the pass from one to the other.
 //!
 //! This crate knows nothing of devices or threads. Depend on `gridstride`, not on this.
 
@@ -6,29 +6,36 @@
 extern crate self as gridstride;
 
 pub mod call;
+pub mod cell;
+mod complex;
+pub mod element;
 pub mod fault;
 pub mod ir;
 pub mod lower;
+pub mod maths;
 pub mod methods;
 pub mod op;
 pub mod param;
+pub mod reducer;
 mod scalar;
 mod shared;
+pub mod steps;
 pub mod tree;
-mod words;
+pub mod view;
 
+pub use element::Element;
 pub use half::{bf16, f16};
-pub use scalar::{Float, Int, Num, Scalar, ScalarType};
+pub use num_complex::Complex;
+pub use scalar::{Arithmetic, Float, Int, Num, Scalar, ScalarType};
 pub use shared::SharedSlice;
-pub use words::Words;
 
 /// What the macros' expansions refer to.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::call::{Call, Constant, Function, Witness, pending};
+    pub use crate::element::{ElementType, Field, Kind};
     pub use crate::fault::Site;
-    pub use crate::ir::Expr;
     pub use crate::lower::{Builder, Value};
-    pub use crate::param::{Binding, Param};
-    pub use crate::{Scalar, methods, op, tree};
+    pub use crate::param::{Binder, OwnedPart, Param, Visit};
+    pub use crate::{Element, Scalar, methods, op, steps, tree};
 }

@@ -4,12 +4,12 @@
 //! a fault knows its line.
 #![allow(missing_docs)]
 
-use std::iter::Chain;
-use std::ops::{BitAnd, BitOr, BitXor, Index, IndexMut, Not, Range, RangeInclusive};
-use std::option;
+use std::ops::{BitAnd, BitOr, BitXor, Index, IndexMut, Not, Range};
 
 use crate::fault::{FaultKind, Site, raise};
-use crate::{Int, Num, Scalar};
+use crate::ir::Op;
+use crate::steps::Steps;
+use crate::{Arithmetic, Complex, Element, Float, Int, Num, Scalar};
 
 macro_rules! operators {
     ($($name:ident<$($generic:ident: [$($bound:tt)*]),*>($($arg:ident: $ty:ty),*) -> $output:ty = $body:expr;)*) => {$(
@@ -19,52 +19,96 @@ macro_rules! operators {
 }
 
 operators! {
-    add<T: [Num]>(a: T, b: T) -> T = a.native_add(b);
-    sub<T: [Num]>(a: T, b: T) -> T = a.native_sub(b);
-    mul<T: [Num]>(a: T, b: T) -> T = a.native_mul(b);
-    div<T: [Num]>(a: T, b: T, site: &Site) -> T = a.native_div(divisor(b, site));
+    add<T: [Arithmetic]>(a: T, b: T) -> T = a.native_add(b);
+    sub<T: [Arithmetic]>(a: T, b: T) -> T = a.native_sub(b);
+    mul<T: [Arithmetic]>(a: T, b: T) -> T = a.native_mul(b);
+    div<T: [Arithmetic]>(a: T, b: T, site: &Site) -> T = a.native_div(divisor(b, site));
     rem<T: [Num]>(a: T, b: T, site: &Site) -> T = a.native_rem(divisor(b, site));
-    neg<T: [Num]>(a: T) -> T = a.native_neg();
+    neg<T: [Arithmetic]>(a: T) -> T = a.native_neg();
     and<T: [Scalar + BitAnd<Output = T>]>(a: T, b: T) -> T = a & b;
     or<T: [Scalar + BitOr<Output = T>]>(a: T, b: T) -> T = a | b;
     xor<T: [Scalar + BitXor<Output = T>]>(a: T, b: T) -> T = a ^ b;
     not<T: [Scalar + Not<Output = T>]>(a: T) -> T = !a;
     shl<T: [Int], N: [Int]>(a: T, bits: N) -> T = a.native_shl(bits.cast());
     shr<T: [Int], N: [Int]>(a: T, bits: N) -> T = a.native_shr(bits.cast());
-    eq<T: [Scalar]>(a: T, b: T) -> bool = a == b;
-    ne<T: [Scalar]>(a: T, b: T) -> bool = a != b;
-    lt<T: [Scalar]>(a: T, b: T) -> bool = a < b;
-    le<T: [Scalar]>(a: T, b: T) -> bool = a <= b;
-    gt<T: [Scalar]>(a: T, b: T) -> bool = a > b;
-    ge<T: [Scalar]>(a: T, b: T) -> bool = a >= b;
+    eq<T: [Equality]>(a: T, b: T) -> bool = a.equals(b);
+    ne<T: [Equality]>(a: T, b: T) -> bool = !a.equals(b);
+    lt<T: [Scalar]>(a: T, b: T) -> bool = a.to_widened() < b.to_widened();
+    le<T: [Scalar]>(a: T, b: T) -> bool = a.to_widened() <= b.to_widened();
+    gt<T: [Scalar]>(a: T, b: T) -> bool = a.to_widened() > b.to_widened();
+    ge<T: [Scalar]>(a: T, b: T) -> bool = a.to_widened() >= b.to_widened();
     cast<From: [Scalar], To: [Scalar]>(a: From) -> To = a.cast();
     steps<S: [Steps]>(range: S) -> S::Iter = range.iter();
 }
 
+/// A type that has `==`.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot compare values of type `{Self}`",
+    note = "compare scalars or complex numbers; for an enum, use `match`"
+)]
+pub trait Equality {
+    fn equals(self, other: Self) -> bool;
+}
+
+impl<T: Scalar> Equality for T {
+    #[inline(always)]
+    fn equals(self, other: Self) -> bool {
+        self.to_widened() == other.to_widened()
+    }
+}
+
+impl<T: Float> Equality for Complex<T> {
+    #[inline(always)]
+    fn equals(self, other: Self) -> bool {
+        self.re.equals(other.re) & self.im.equals(other.im)
+    }
+}
+
+/// `x[i] = value` and `x[i] += value` become these method calls, so that a cell can answer them
+/// through a shared reference.
+pub trait Assign: Element {
+    #[inline(always)]
+    fn assign_in_kernel(&mut self, value: Self) {
+        *self = value;
+    }
+
+    #[inline(always)]
+    fn update_in_kernel<V>(&mut self, _: Op, value: V, apply: impl Fn(Self, V) -> Self) {
+        *self = apply(*self, value);
+    }
+}
+
+impl<T: Element> Assign for T {}
+
 #[inline(always)]
-fn divisor<T: Num>(value: T, site: &Site) -> T {
-    if T::TYPE.is_int() && value == T::ZERO {
+fn divisor<T: Arithmetic>(value: T, site: &Site) -> T {
+    if value.is_integer_zero() {
         raise(FaultKind::DivisionByZero, site, []);
     }
     value
 }
 
 #[inline(always)]
-pub fn assert(holds: bool, text: &'static str, site: &Site) {
+pub fn assert(holds: bool, text: &'static str, site: Site) {
     if !holds {
-        raise(FaultKind::Assertion(text), site, []);
+        fail(text, site);
     }
 }
 
+#[inline(always)]
+pub fn fail(text: &'static str, site: Site) -> ! {
+    raise(FaultKind::Assertion(text), &site, [])
+}
+
 /// `x[i]` becomes `x[At(i, site)]`, which is still a place.
-pub struct At(pub usize, pub &'static Site);
+pub struct At<I>(pub I, pub &'static Site);
 
 /// `x[a..b]` becomes `x[Part(Some(a), Some(b), site)]`.
 pub struct Part(pub Option<usize>, pub Option<usize>, pub &'static Site);
 
-impl At {
+impl At<usize> {
     #[inline(always)]
-    fn within(self, len: usize) -> usize {
+    pub(crate) fn within(self, len: usize) -> usize {
         let Self(index, site) = self;
         if index < len { index } else { raise(FaultKind::Index, site, [index, len]) }
     }
@@ -83,7 +127,7 @@ impl Part {
 
 macro_rules! subscripts {
     ($($subscript:ty => $output:ty),*) => {$(
-        impl<T: Scalar> Index<$subscript> for [T] {
+        impl<T> Index<$subscript> for [T] {
             type Output = $output;
 
             #[inline(always)]
@@ -92,7 +136,7 @@ macro_rules! subscripts {
             }
         }
 
-        impl<T: Scalar> IndexMut<$subscript> for [T] {
+        impl<T> IndexMut<$subscript> for [T] {
             #[inline(always)]
             fn index_mut(&mut self, subscript: $subscript) -> &mut $output {
                 let checked = subscript.within(self.len());
@@ -101,65 +145,4 @@ macro_rules! subscripts {
         }
     )*};
 }
-subscripts!(At => T, Part => [T]);
-
-/// What `for` can run over. Lowering knows it by its fields: `start`, and then `end`, `end` and
-/// `step`, or `last`.
-#[diagnostic::on_unimplemented(
-    message = "a kernel cannot loop over `{Self}`",
-    note = "loop over a range of indices, as in `for i in 0..x.len()`"
-)]
-pub trait Steps {
-    type Iter: Iterator<Item: Int>;
-    fn iter(self) -> Self::Iter;
-}
-
-impl<T: Int> Steps for Range<T> {
-    type Iter = Counter<T>;
-
-    #[inline(always)]
-    fn iter(self) -> Counter<T> {
-        Counter { start: self.start, end: self.end, step: T::ONE }
-    }
-}
-
-/// Counts up from `start`, while below `end`. `end + step` must not overflow, unless `step` is one.
-#[derive(Clone, Copy)]
-pub struct Counter<T> {
-    pub start: T,
-    pub end: T,
-    pub step: T,
-}
-
-impl<T: Int> Steps for Counter<T> {
-    type Iter = Counter<T>;
-
-    #[inline(always)]
-    fn iter(self) -> Self {
-        self
-    }
-}
-
-impl<T: Int> Iterator for Counter<T> {
-    type Item = T;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<T> {
-        let current = self.start;
-        if current >= self.end {
-            return None;
-        }
-        self.start = current.native_add(self.step);
-        Some(current)
-    }
-}
-
-impl<T: Int> Steps for RangeInclusive<T> {
-    type Iter = Chain<Counter<T>, option::IntoIter<T>>;
-
-    #[inline(always)]
-    fn iter(self) -> Self::Iter {
-        let (start, last) = self.into_inner();
-        (start..last).iter().chain((start <= last).then_some(last))
-    }
-}
+subscripts!(At<usize> => T, Part => [T]);

@@ -12,12 +12,35 @@ pub struct Tree {
     pub file: &'static str,
     pub params: &'static [Pattern],
     pub body: Node,
+    /// Whether its faults are blamed on the line that called it.
+    pub tracks_caller: bool,
+}
+
+/// How a method takes `self`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Receiver {
+    Value,
+    Shared,
+    Mutable,
+}
+
+/// What the attribute on a `for` asks for.
+#[derive(Clone, Copy)]
+pub enum Unroll {
+    Unsaid,
+    Fully,
+    Times(u32),
 }
 
 pub enum Pattern {
-    Bind { name: &'static str, mutable: bool },
+    Bind {
+        name: &'static str,
+        mutable: bool,
+    },
     Ignore,
-    Tuple(&'static [Pattern]),
+    /// A struct or a tuple.
+    Fields(&'static [(&'static str, Pattern)]),
+    Items(&'static [Pattern]),
 }
 
 pub enum Node {
@@ -26,7 +49,9 @@ pub enum Node {
     Bool(bool),
     /// A struct or a tuple, whose fields are named `0`, `1` and so on.
     Record(&'static [(&'static str, Node)]),
-    Array(&'static [Node]),
+    /// `Struct { fields, ..base }`.
+    Amend(&'static [(&'static str, Node)], Child),
+    Array(&'static [Node], usize),
     Repeat(Child, usize),
 
     Field(Child, &'static str),
@@ -49,6 +74,9 @@ pub enum Node {
     /// `place op= value`.
     Update(Op, Child, Child, u32),
     Assert(Child, &'static str, u32),
+    Fail(&'static str, u32),
+    /// Prints a tuple.
+    Print(Child, usize, u32),
 
     Block(&'static [Node]),
     Let(Pattern, Child),
@@ -56,7 +84,7 @@ pub enum Node {
     Discard(Child),
     If(Child, Child, Child),
     While(Child, Child),
-    For(Pattern, Child, Child),
+    For(Pattern, Child, Child, Unroll, u32),
     /// Leaves a loop with a value. The innermost loop is 0.
     Break(usize, Child),
     Continue(usize),

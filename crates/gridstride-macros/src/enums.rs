@@ -33,19 +33,19 @@ pub fn expand(item: &ItemEnum) -> Result<TokenStream> {
             fn declare(
                 builder: &mut #private::Builder,
                 name: &str,
-                index: &#private::Expr,
+                rank: usize,
             ) -> #private::Value {
-                #position::declare(builder, name, index)
+                #position::declare(builder, name, rank)
             }
 
-            fn bind(arg: &Self, visit: &mut dyn FnMut(#private::Binding<'_>)) -> Self {
-                #position::bind(&match *arg { #arms }, visit);
+            fn bind(arg: &Self, binder: &mut dyn #private::Binder) -> Self {
+                #position::bind(&match *arg { #arms }, binder);
                 *arg
             }
 
             #[inline(always)]
-            unsafe fn from_raw(raw: Self, _: usize) -> Self {
-                raw
+            unsafe fn from_raw(raw: &Self, _: #private::Visit<'_>) -> Self {
+                *raw
             }
         }
     })

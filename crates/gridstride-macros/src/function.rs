@@ -1,6 +1,6 @@
 //! Splits a device function into its twin, which holds the body, and a plain wrapper.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -21,6 +21,35 @@ pub fn free_twin_name(name: &Ident) -> Ident {
     Ident::new("on_device", name.span())
 }
 
+/// How a method takes `self`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Receiver {
+    Value,
+    Shared,
+    Mutable,
+}
+
+impl Receiver {
+    /// For a `self` of type `ty`.
+    pub fn of(ty: &Type) -> Self {
+        match ty {
+            Type::Reference(reference) => Self::borrowed(reference.mutability.is_some()),
+            _ => Self::Value,
+        }
+    }
+
+    fn borrowed(is_mutable: bool) -> Self {
+        if is_mutable { Self::Mutable } else { Self::Shared }
+    }
+}
+
+impl ToTokens for Receiver {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let (private, variant) = (private(Span::call_site()), hygienic(&format!("{self:?}")));
+        tokens.extend(quote!(#private::tree::Receiver::#variant));
+    }
+}
+
 pub struct Function<'a> {
     attributes: Vec<&'a Attribute>,
     pub visibility: &'a Visibility,
@@ -32,7 +61,9 @@ pub struct Function<'a> {
     block: Option<&'a Block>,
     /// From `#[lower(..)]`: the function is built in. Its body is any Rust, and this makes its IR.
     lowering: Option<Expr>,
-    pub borrows_self: bool,
+    pub receiver: Receiver,
+    /// From `#[track_caller]`: its faults are blamed on the line that called it.
+    pub tracks_caller: bool,
 }
 
 impl<'a> Function<'a> {
@@ -55,16 +86,22 @@ impl<'a> Function<'a> {
             return Err(Error::new_spanned(&signature.ident, message));
         }
         let lowering = attributes.iter().find(|attribute| attribute.path().is_ident("lower"));
-        let is_ours = |it: &Attribute| it.path().is_ident("lower") || it.path().is_ident("inline");
+        let tracks_caller = attributes.iter().any(|it| it.path().is_ident("track_caller"));
+        let is_ours = |it: &Attribute| {
+            ["lower", "inline", "track_caller"].iter().any(|name| it.path().is_ident(name))
+        };
 
         let mut signature = signature.clone();
-        let (mut arguments, mut patterns, mut borrows_self) = (Vec::new(), Vec::new(), false);
+        let (mut arguments, mut patterns, mut taken) = (Vec::new(), Vec::new(), Receiver::Value);
         for (position, input) in signature.inputs.iter_mut().enumerate() {
             match input {
                 FnArg::Receiver(receiver) => {
-                    borrows_self = match &receiver.kind {
-                        ReceiverKind::Typed(_, ty) => matches!(**ty, Type::Reference(_)),
-                        kind => matches!(kind, ReceiverKind::Reference(..)),
+                    taken = match &receiver.kind {
+                        ReceiverKind::Typed(_, ty) => Receiver::of(ty),
+                        ReceiverKind::Reference(.., mutable) => {
+                            Receiver::borrowed(mutable.is_some())
+                        }
+                        _ => Receiver::Value,
                     };
                     let span = receiver.self_token.span;
                     let (mutability, name) = (receiver.mutability.take(), body::self_name(span));
@@ -89,7 +126,8 @@ impl<'a> Function<'a> {
             arguments,
             patterns,
             block,
-            borrows_self,
+            receiver: taken,
+            tracks_caller,
         })
     }
 
@@ -121,9 +159,11 @@ impl<'a> Function<'a> {
     pub fn wrapper(&self, twin: TokenStream) -> TokenStream {
         let Self { attributes, visibility, signature, .. } = self;
         let (private, call) = (private(signature.span()), self.forward_to(twin));
+        let tracking = self.tracks_caller.then(|| quote!(#[track_caller]));
         quote! {
             #(#attributes)*
             #[inline(always)]
+            #tracking
             #[allow(dead_code)]
             #visibility #signature { #private::Call::run(#call) }
         }
@@ -148,37 +188,43 @@ impl<'a> Function<'a> {
             let error = error.into_compile_error();
             quote!(|_| { #error })
         });
+        let (tracking, caller) = match self.tracks_caller {
+            true => (quote!(#[track_caller]), quote!(#private::Site::caller(),)),
+            false => Default::default(),
+        };
         quote! {
             #head
+            #tracking
             #[inline(always)]
             #[allow(unreachable_code, unused_labels, unused_parens, unused_braces)]
             #[allow(clippy::diverging_sub_expression, clippy::double_parens, clippy::empty_loop)]
             #[allow(clippy::let_unit_value, clippy::unit_arg, clippy::blocks_in_conditions)]
             #[allow(clippy::redundant_field_names)]
-            #visibility #signature { #private::pending((#(#arguments,)*), #closure) }
+            #visibility #signature { #private::pending((#(#arguments,)* #caller), #closure) }
         }
     }
 
     /// Runs the body when given `Some(arguments)`, and describes it when given `None`.
     fn closure(&self, block: &Block) -> Result<TokenStream> {
-        let Self { patterns, borrows_self, .. } = self;
+        let Self { patterns, receiver, tracks_caller, .. } = self;
         let private = private(self.signature.span());
         let (setup, description, block) = match &self.lowering {
             Some(lowering) => {
-                let description = quote!(#private::Function::builtin(#borrows_self, #lowering));
+                let description = quote!(#private::Function::builtin(#receiver, #lowering));
                 (TokenStream::new(), description, body::rename_self(block.to_token_stream()))
             }
             None => {
-                let recorded = body::record(patterns, block, *borrows_self)?;
+                let recorded = body::record(patterns, block, *receiver, *tracks_caller)?;
                 (recorded.setup, recorded.description, recorded.block)
             }
         };
         let (arguments, result) = (hygienic("arguments"), hygienic("result"));
         let (output, label) = (self.output(), body::return_label());
+        let caller = tracks_caller.then(|| hygienic("_caller")).into_iter();
         // A closure left out of line would lose its caller's vector instructions.
         Ok(quote!(#[inline(always)] |#arguments| {
             #setup
-            let ::core::option::Option::Some((#(#patterns,)*)) = #arguments else {
+            let ::core::option::Option::Some((#(#patterns,)* #(#caller,)*)) = #arguments else {
                 return ::core::result::Result::Err(#description);
             };
             let #result: #output = #label: #block;

@@ -2,9 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::{Error, ImplItem, Item, ItemImpl, ItemTrait, Result, TraitItem, Type, Visibility};
+use syn::{Attribute, Error, ImplItem, Item, ItemImpl, ItemTrait, Result, TraitItem, Visibility};
 
-use crate::function::{Function, twin_name};
+use crate::function::{Function, Receiver, twin_name};
 use crate::{enums, structs};
 
 pub fn expand(item: Item) -> Result<TokenStream> {
@@ -20,12 +20,21 @@ pub fn expand(item: Item) -> Result<TokenStream> {
     }
 }
 
+/// Takes `#[track_caller]` off a block, where it stands for one on each function.
+fn take_tracking(attributes: &mut Vec<Attribute>) -> bool {
+    attributes.extract_if(.., |it| it.path().is_ident("track_caller")).count() > 0
+}
+
 fn expand_impl(mut block: ItemImpl) -> Result<TokenStream> {
+    let tracks_caller = take_tracking(&mut block.attrs);
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
         let mut function =
             Function::new(&method.attrs, &method.vis, &method.sig, Some(&method.block))?;
-        function.borrows_self |= matches!(*block.self_ty, Type::Reference(_));
+        function.tracks_caller |= tracks_caller;
+        if function.receiver == Receiver::Value {
+            function.receiver = Receiver::of(&block.self_ty);
+        }
         // A trait provides the plain method itself, so its implementations hold only the twin.
         let tokens = match block.trait_ {
             Some(_) => function.twin(&twin_name(&method.sig.ident)),
@@ -37,12 +46,14 @@ fn expand_impl(mut block: ItemImpl) -> Result<TokenStream> {
 }
 
 fn expand_trait(mut block: ItemTrait) -> Result<TokenStream> {
+    let tracks_caller = take_tracking(&mut block.attrs);
     block.supertraits.push(syn::parse_quote!(::core::marker::Sized));
     for item in &mut block.items {
         let TraitItem::Fn(method) = item else { continue };
         let visibility = Visibility::Inherited;
-        let function =
+        let mut function =
             Function::new(&method.attrs, &visibility, &method.sig, method.default.as_ref())?;
+        function.tracks_caller |= tracks_caller;
         *item = TraitItem::Verbatim(method_with_twin(&function));
     }
     Ok(block.into_token_stream())

@@ -10,6 +10,7 @@ mod enums;
 mod function;
 mod item;
 mod kernel;
+mod options;
 mod structs;
 
 use proc_macro::TokenStream;
@@ -21,8 +22,12 @@ use syn::parse_macro_input;
 /// Makes a function a kernel, and gives it the methods that launch it.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, input: TokenStream) -> TokenStream {
-    parse_macro_input!(options as Nothing);
-    kernel::expand(parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
+    let mut parsed = options::Options::default();
+    let parser = syn::meta::parser(|option| parsed.parse(&option));
+    parse_macro_input!(options with parser);
+    kernel::expand(&parsed, parse_macro_input!(input))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Lets kernels use a function, an `impl` block, a trait, a struct or an enum.

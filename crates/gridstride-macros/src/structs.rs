@@ -1,4 +1,4 @@
-//! `#[device]` on a struct, which lets it be a kernel's parameter or a constant.
+//! `#[device]` on a struct, which lets it be a kernel's parameter, a constant or an element.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -21,7 +21,8 @@ pub fn expand(item: &ItemStruct) -> Result<TokenStream> {
         let name = &companion.ident;
         (quote!(#name #type_generics), companion.to_token_stream())
     } else {
-        (quote!(Self), constant_impl(item, &labels))
+        let (constant, element) = (constant_impl(item, &labels), element_impl(item, &labels));
+        (quote!(Self), quote!(#constant #element))
     };
 
     Ok(quote! {
@@ -37,22 +38,22 @@ pub fn expand(item: &ItemStruct) -> Result<TokenStream> {
             fn declare(
                 builder: &mut #private::Builder,
                 name: &str,
-                index: &#private::Expr,
+                rank: usize,
             ) -> #private::Value {
                 #private::Value::Record(::std::vec![#((
                     #labels,
-                    #params::declare(builder, &::std::format!("{}.{}", name, #labels), index),
+                    #params::declare(builder, &::std::format!("{}.{}", name, #labels), rank),
                 )),*])
             }
 
-            fn bind(arg: &Self::Arg, visit: &mut dyn FnMut(#private::Binding<'_>)) -> Self::Raw {
-                (#(#params::bind(&arg.#members, visit),)*)
+            fn bind(arg: &Self::Arg, binder: &mut dyn #private::Binder) -> Self::Raw {
+                (#(#params::bind(&arg.#members, binder),)*)
             }
 
             #[inline(always)]
-            unsafe fn from_raw(raw: Self::Raw, index: usize) -> Self {
+            unsafe fn from_raw(raw: &Self::Raw, visit: #private::Visit<'_>) -> Self {
                 // SAFETY: the caller's promise covers each field.
-                unsafe { Self { #(#members: #params::from_raw(raw.#positions, index)),* } }
+                unsafe { Self { #(#members: #params::from_raw(&raw.#positions, visit)),* } }
             }
         }
     })
@@ -87,6 +88,42 @@ fn constant_impl(item: &ItemStruct, labels: &[String]) -> TokenStream {
                 #private::Value::Record(::std::vec![
                     #((#labels, #private::Constant::to_value(&self.#members))),*
                 ])
+            }
+        }
+    }
+}
+
+/// It holds if the struct is `Copy` and its fields are elements. `for<'any>` lets a bound be false.
+fn element_impl(item: &ItemStruct, labels: &[String]) -> TokenStream {
+    let (name, private) = (&item.ident, private(item.ident.span()));
+    let (impl_generics, type_generics, where_clause) = item.generics.split_for_impl();
+    let bounds = where_clause.iter().flat_map(|clause| &clause.predicates);
+    let (title, members) = (name.to_string(), item.fields.members());
+    let types: Vec<_> = item.fields.iter().map(|field| &field.ty).collect();
+    quote! {
+        // SAFETY: the offsets are rustc's, and zeros are a value of each field.
+        unsafe impl #impl_generics #private::Element for #name #type_generics
+        where
+            for<'any> Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static,
+            #(for<'any> #types: #private::Element,)*
+            #(#bounds,)*
+        {
+            type Widened = Self;
+            const ELEMENT: &'static #private::ElementType =
+                &#private::ElementType::of::<Self>(#private::Kind::Record(#title, &[#(#private::Field {
+                    name: #labels,
+                    offset: ::core::mem::offset_of!(Self, #members),
+                    ty: <#types as #private::Element>::ELEMENT,
+                }),*]));
+
+            #[inline(always)]
+            fn to_widened(self) -> Self {
+                self
+            }
+
+            #[inline(always)]
+            fn from_widened(value: Self) -> Self {
+                value
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What can go wrong on a device.
 
 use gridstride_lang::fault::Fault;
+use gridstride_lang::view::ViewError;
 
 use crate::DeviceId;
 
@@ -66,5 +67,11 @@ pub enum Error {
 impl Error {
     pub(crate) fn fault(kernel: &'static str, fault: Fault) -> Self {
         Self::Fault { kernel, fault: Box::new(fault) }
+    }
+}
+
+impl From<ViewError> for Error {
+    fn from(error: ViewError) -> Self {
+        Self::InvalidArgument(error.to_string())
     }
 }

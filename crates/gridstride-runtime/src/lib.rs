@@ -11,16 +11,21 @@ mod cuda;
 mod device;
 mod error;
 mod fork;
+mod graph;
 mod launch;
 pub mod level;
+mod profile;
 mod sim;
 mod stream;
 
-pub use buffer::{Buffer, Reduced, Staged};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use buffer::{Buffer, Offsets, Reduced, Staged};
 pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};
-pub use launch::{InPlace, Limits, Operand, Shape, Stores, Work};
-pub use level::{Max, Min, Reducer, Sum};
+pub use graph::Graph;
+pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
+pub use launch::{Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Work};
 pub use sim::SimOptions;
 pub use stream::Stream;
 
@@ -28,11 +33,20 @@ pub use stream::Stream;
 #[doc(hidden)]
 pub mod __private {
     pub use gridstride_lang::__private::*;
+    pub use gridstride_lang::param::StorageMut;
 
     pub use crate::launch::Signature;
-    pub use crate::{Buffer, Operand, Reduced, Reducer, Result, Shape, Stores, Stream, Work};
+    pub use crate::{
+        Buffer, IntoDomain, Operand, Reduced, Reducer, Result, Scan, Shape, Stores, Stream, Teams,
+        Work,
+    };
 
     pub mod launch {
-        pub use crate::launch::{for_each, lanes, map, map_reduce, reduce, team};
+        pub use crate::launch::{device_team, domain, elementwise, indexed, lanes, teams};
     }
+}
+
+/// Nothing behind our locks is left half-changed by a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

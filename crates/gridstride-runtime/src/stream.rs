@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{DeviceId, Limits, Result, SimOptions, cuda};
+use crate::graph::Recorder;
+use crate::launch::debugging;
+use crate::{DeviceId, Error, Limits, Result, SimOptions, cuda};
 
 /// A queue of work on one device, which runs in order. Clones are the same queue.
 ///
@@ -14,7 +16,11 @@ use crate::{DeviceId, Limits, Result, SimOptions, cuda};
 /// A buffer can be used on any stream of its device. The launch then orders that stream with the
 /// one that the buffer was made on.
 #[derive(Clone)]
-pub struct Stream(Arc<Queue>);
+pub struct Stream {
+    queue: Arc<Queue>,
+    /// During a capture, work goes here and not into the queue.
+    recorder: Option<Arc<Recorder>>,
+}
 
 pub(crate) enum Queue {
     Cpu,
@@ -24,11 +30,49 @@ pub(crate) enum Queue {
 
 impl Stream {
     pub(crate) fn new(queue: Queue) -> Self {
-        Self(Arc::new(queue))
+        Self { queue: Arc::new(queue), recorder: None }
     }
 
     pub(crate) fn queue(&self) -> &Queue {
-        &self.0
+        &self.queue
+    }
+
+    pub(crate) fn recording_into(&self, recorder: Arc<Recorder>) -> Self {
+        Self { queue: self.queue.clone(), recorder: Some(recorder) }
+    }
+
+    /// The same queue, outside any capture.
+    pub(crate) fn direct(&self) -> Self {
+        Self { queue: self.queue.clone(), recorder: None }
+    }
+
+    pub(crate) fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_deref()
+    }
+
+    pub(crate) fn check_not_capturing(&self, action: &str) -> Result<()> {
+        match self.recorder {
+            Some(_) => {
+                Err(Error::InvalidArgument(format!("capture: cannot {action} during a capture")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Queues `work` on a GPU, after the earlier work of the `foreign` streams and before their
+    /// later work. Each has a buffer that `work` uses, and says whether it is written.
+    #[inline]
+    pub(crate) fn ordered_with(
+        &self,
+        foreign: &[(Self, bool)],
+        work: impl FnOnce(&cuda::Stream) -> Result<()>,
+    ) -> Result<()> {
+        let queue = self.as_cuda().expect("the stream is a GPU's");
+        let homes = || foreign.iter().filter_map(|(home, it)| Some((home.as_cuda()?, *it)));
+        homes().try_for_each(|(home, _)| queue.follow(home, true))?;
+        work(queue)?;
+        homes().try_for_each(|(home, is_written)| home.follow(queue, is_written))?;
+        if debugging::waits_after_launch() { queue.wait() } else { Ok(()) }
     }
 
     /// The device that the work runs on.
@@ -42,6 +86,7 @@ impl Stream {
 
     /// Waits until all work queued so far is done, and reports its first fault.
     pub fn wait(&self) -> Result<()> {
+        self.check_not_capturing("wait")?;
         self.as_cuda().map_or(Ok(()), cuda::Stream::wait)
     }
 
@@ -59,7 +104,7 @@ impl Stream {
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.queue, &other.queue)
     }
 }
 

@@ -27,17 +27,30 @@ pub mod sparse;
 pub mod vector;
 
 pub use gridstride_kernels::random::Philox;
+pub use gridstride_lang::cell::{Atomic, AtomicView, Atomics, Order, Volatile, Volatiles, fence};
 pub use gridstride_lang::fault::{AccessKind, Fault, FaultKind, Site, ThreadId};
-pub use gridstride_lang::param::{Param, Storage};
-pub use gridstride_lang::{Float, Int, Num, Scalar, ScalarType, bf16, f16};
+pub use gridstride_lang::param::{Output, Param, Parts, Storage, StorageMut};
+pub use gridstride_lang::reducer::{
+    And, Max, MaxAt, Min, MinAt, Or, Prefix, Product, Reducer, Scan, Segmented, Sum,
+};
+pub use gridstride_lang::view::{
+    BufferView, BufferViewMut, ColumnMajor, Layout, ReadOnly, RowMajor, Strided, View, ViewError,
+    Writable,
+};
+pub use gridstride_lang::{
+    Arithmetic, Complex, Element, Float, Int, Num, Scalar, ScalarType, SharedSlice, bf16, f16,
+};
 pub use gridstride_macros::device;
 #[doc = include_str!("../../../docs/kernels.md")]
 pub use gridstride_macros::kernel;
 #[doc(hidden)]
 pub use gridstride_runtime::__private;
+pub use gridstride_runtime::level::{
+    DynamicShared, Grid, InBuffer, InScratch, Lanes, Scratch, Team, TeamSlice, WARP_SIZE,
+};
 pub use gridstride_runtime::{
-    Buffer, Device, DeviceId, DeviceInfo, Error, InPlace, Max, Min, Operand, Reduced, Reducer,
-    Result, SimOptions, Staged, Stores, Stream, Sum,
+    Buffer, Device, DeviceId, DeviceInfo, Domain, Error, Graph, InPlace, IntoDomain, Offsets,
+    Operand, Reduced, Result, Shape, SimOptions, Staged, Stores, Stream, Teams,
 };
 
 #[cfg(doctest)]

@@ -1,7 +1,7 @@
 //! The product of a sparse matrix and a vector: alone, and as a collective of a team.
 
 use gridstride_lang::param::Param;
-use gridstride_lang::{Float, Num, SharedSlice, Words};
+use gridstride_lang::{Element, Float, Num, SharedSlice};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::cpu::{self, Accumulator};
 use gridstride_runtime::level::{DeviceTeam, Grid, WARP_SIZE, has_lanes, warp_reduce};
@@ -54,7 +54,7 @@ pub trait NativeRows<T: Float> {
 ///
 /// Every thread of the grid gets here, and `x` has an element for each column.
 #[device]
-unsafe fn rows_in_lanes<T: Float, V: Words>(
+unsafe fn rows_in_lanes<T: Float, V: Element>(
     grid: Grid,
     a: impl Rows<T>,
     x: &[T],
@@ -86,7 +86,7 @@ unsafe fn rows_in_lanes<T: Float, V: Words>(
 /// `x` has exactly one element for each column.
 #[device]
 #[lower(|builder, _| builder.fail("this runs only natively"))]
-unsafe fn rows_natively<T: Float, V: Words>(
+unsafe fn rows_natively<T: Float, V: Element>(
     a: impl Rows<T>,
     x: &[T],
     reducer: impl Reducer<V>,
@@ -119,7 +119,7 @@ unsafe fn rows_natively<T: Float, V: Words>(
 ///
 /// Neither `x` nor what `finish` reads overlaps `y`, and no other thread writes them.
 #[device]
-pub(super) unsafe fn multiply<T: Float, V: Words>(
+pub(super) unsafe fn multiply<T: Float, V: Element>(
     team: &mut DeviceTeam,
     a: impl Rows<T>,
     x: &[T],

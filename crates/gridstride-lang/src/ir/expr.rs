@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Var;
+use super::{Var, evaluator};
+use crate::element::ElementType;
+use crate::maths;
 use crate::{Scalar, ScalarType};
 
 /// The type of a variable or an expression.
@@ -10,7 +12,7 @@ use crate::{Scalar, ScalarType};
 #[allow(missing_docs)]
 pub enum Type {
     Scalar(ScalarType),
-    Pointer(ScalarType),
+    Pointer(&'static ElementType),
 }
 
 impl Type {
@@ -19,10 +21,20 @@ impl Type {
     /// The type of indices and lengths.
     pub const INDEX: Self = Self::Scalar(ScalarType::U64);
 
-    /// The scalar type itself, or that which is pointed to.
+    /// The type of a set of lanes.
+    pub const MASK: Self = Self::Scalar(ScalarType::U32);
+
+    /// The scalar type. A pointer counts as a `u64`.
     pub fn scalar(self) -> ScalarType {
-        let (Self::Scalar(ty) | Self::Pointer(ty)) = self;
-        ty
+        if let Self::Scalar(ty) = self { ty } else { ScalarType::U64 }
+    }
+
+    /// What a pointer points to, or the layout of a scalar.
+    pub fn element(self) -> &'static ElementType {
+        match self {
+            Self::Scalar(ty) => ty.element(),
+            Self::Pointer(element) => element,
+        }
     }
 }
 
@@ -42,6 +54,11 @@ pub enum Op {
     Abs,
     Sqrt,
     MulAdd,
+    Maths(maths::Function),
+    /// This and the next two take and give a `u32` or a `u64`.
+    CountOnes,
+    LeadingZeros,
+    ReverseBits,
     And,
     Or,
     Xor,
@@ -56,12 +73,16 @@ pub enum Op {
     Gt,
     Ge,
     Cast,
-    /// The same bits as another type of the same size.
+    /// The same bits as another type of the same size, or a pointer to cells for its scalars.
     Bitcast,
     /// The second operand if the first is true, else the third.
     Select,
-    /// A pointer, moved forward by a number of elements.
+    /// A pointer, moved by a number of elements that wraps around to the negative ones.
     Offset,
+    /// A pointer to this [member](ElementType::member) of an element.
+    Member(usize),
+    /// A pointer's address modulo 16, as a `u64`.
+    Misalignment,
 }
 
 impl Op {
@@ -108,21 +129,54 @@ impl Expr {
 
     pub(crate) fn op_on(op: Op, mut operands: Vec<Self>) -> Self {
         let ty = operands[usize::from(op == Op::Select)].ty();
-        match (op, ty) {
-            (Op::Select, _) => {}
-            // So that `if !CONSTANT` picks its branch while lowering, as `if CONSTANT` does.
-            (Op::Not, Type::BOOL) if let Some(bits) = operands[0].as_const() => {
-                return Self::constant(bits == 0);
+        let is = |position: usize, bits| operands[position].as_const() == Some(bits);
+        let result = match (op, ty) {
+            (Op::Select, _) if let Some(holds) = operands[0].as_const() => {
+                return operands.swap_remove(if holds != 0 { 1 } else { 2 });
             }
-            (Op::Shl | Op::Shr, _) => operands[1] = operands[1].clone().cast(ScalarType::U32),
+            (Op::Select, _) => ty,
+            // These arise wherever an index is computed, and would only clutter the CUDA C.
+            (Op::Add | Op::Sub | Op::Offset, Type::INDEX | Type::Pointer(_)) if is(1, 0) => {
+                return operands.swap_remove(0);
+            }
+            (Op::Mul, Type::INDEX) if is(1, 1) => return operands.swap_remove(0),
+            (Op::Shl | Op::Shr, _) => {
+                operands[1] = operands[1].clone().cast(ScalarType::U32);
+                ty
+            }
+            (Op::Member(position), _) => {
+                Type::Pointer(ty.element().member(position).map_or(ty.element(), |it| it.1))
+            }
+            (Op::Misalignment, _) => Type::INDEX,
             (_, Type::Scalar(half)) if half.is_half() => {
                 let wide = operands.into_iter().map(|operand| operand.cast(ScalarType::F32));
                 let result = Self::op_on(op, wide.collect());
                 return if op.compares() { result } else { result.cast(half) };
             }
-            _ => {}
+            _ if op.compares() => Type::BOOL,
+            _ => ty,
+        };
+        Self::folded(op, result, operands)
+    }
+
+    /// Arithmetic on constants gives a constant, so that it can pick a branch or bound an unrolled
+    /// loop. A device has its own maths functions, and a division by zero is never reached.
+    fn folded(op: Op, result: Type, operands: Vec<Self>) -> Self {
+        let words: Option<Vec<_>> = operands.iter().map(Self::as_const).collect();
+        match (op, words.as_deref()) {
+            (Op::Maths(_), _) | (Op::Div | Op::Rem, Some([_, 0])) | (_, None) => {
+                Self::Op(op, result, operands.into())
+            }
+            (_, Some(words)) => {
+                let [a, b, c] = [0, 1, 2].map(|k| words.get(k).copied().unwrap_or(0));
+                Self::Const(result.scalar(), evaluator(op, operands[0].ty(), result)(a, b, c))
+            }
         }
-        Self::Op(op, if op.compares() { Type::BOOL } else { ty }, operands.into())
+    }
+
+    /// The lesser of two integers.
+    pub fn min(self, other: Self) -> Self {
+        Self::op(Op::Select, [Self::op(Op::Lt, [self.clone(), other.clone()]), self, other])
     }
 
     /// Converts the value.
@@ -131,14 +185,14 @@ impl Expr {
         match from {
             _ if from == to => self,
             _ if from.is_half() && to != ScalarType::F32 => self.cast(ScalarType::F32).cast(to),
-            _ => Self::Op(Op::Cast, Type::Scalar(to), [self].into()),
+            _ => Self::folded(Op::Cast, Type::Scalar(to), vec![self]),
         }
     }
 
     /// Reinterprets the bits.
     pub fn bitcast(self, to: ScalarType) -> Self {
         let to = Type::Scalar(to);
-        if self.ty() == to { self } else { Self::Op(Op::Bitcast, to, [self].into()) }
+        if self.ty() == to { self } else { Self::folded(Op::Bitcast, to, vec![self]) }
     }
 
     /// The type of the value.

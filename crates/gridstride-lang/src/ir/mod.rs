@@ -3,10 +3,14 @@
 //! Calls and closures are inlined and structs are dissolved before this point. Expressions are
 //! pure and total; whatever touches memory, can fail or involves other threads is a statement.
 
+mod eval;
 mod expr;
+mod together;
 mod verify;
 
+pub use eval::{Evaluate, evaluator};
 pub use expr::{Expr, Op, Position, Type};
+pub use together::{AtomicOp, Exchange, Order, Scope, Shuffle, Update};
 pub use verify::verify;
 
 use crate::ScalarType;
@@ -44,7 +48,16 @@ pub struct Var {
 #[allow(missing_docs)]
 pub enum Param {
     Scalar(Var),
-    Buffer { pointer: Var, len: Var, access: Access },
+    Buffer {
+        pointer: Var,
+        len: Var,
+        access: Access,
+    },
+    /// Memory that a block shares, not initialised. Its arguments are an offset in bytes and `len`.
+    Scratch {
+        pointer: Var,
+        len: Var,
+    },
 }
 
 /// What a kernel does with a buffer.
@@ -62,7 +75,7 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub usize);
 
-/// An element in memory: `pointer[index]`.
+/// An element in memory: `pointer[index]`. Those that statements access are scalars.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct Address {
@@ -80,16 +93,23 @@ pub enum Space {
     Block,
 }
 
-/// An atomic access, which synchronises with all threads of the device.
+/// An index that must be below a length.
 #[derive(Clone, Debug)]
-pub enum Atomic {
-    /// A load with acquire order.
-    Acquire,
-    /// An addition with release order.
-    ReleaseAdd(Expr),
-    /// An addition with acquire and release order.
-    AcquireReleaseAdd(Expr),
+#[allow(missing_docs)]
+pub struct Bound {
+    pub index: Expr,
+    pub len: Expr,
 }
+
+impl Bound {
+    /// Whether it is.
+    pub fn holds(&self) -> Expr {
+        Expr::op(Op::Lt, [self.index.clone(), self.len.clone()])
+    }
+}
+
+/// Makes a line of output from the bits of its scalars.
+pub type Printer = fn(&[u64]) -> String;
 
 /// A statement. A variable that one defines is in scope until the end of the enclosing list.
 #[derive(Clone, Debug)]
@@ -105,11 +125,10 @@ pub enum Stmt {
         len: usize,
         space: Space,
     },
-    /// With a `bound`, the thread faults unless the index is below it.
+    /// Loads the scalars of one element. The thread faults unless all `bounds` hold.
     Load {
-        result: Var,
-        from: Address,
-        bound: Option<Expr>,
+        scalars: Vec<(Var, Address)>,
+        bounds: Vec<Bound>,
     },
     Store {
         to: Address,
@@ -132,6 +151,10 @@ pub enum Stmt {
         values: Vec<Expr>,
         site: Site,
     },
+    Print {
+        printer: Printer,
+        values: Vec<Expr>,
+    },
 
     If {
         condition: Expr,
@@ -153,6 +176,8 @@ pub enum Stmt {
         start: Expr,
         end: Expr,
         step: Expr,
+        /// How many copies of the body the user asks for.
+        unroll: Option<u32>,
         body: Vec<Stmt>,
     },
     Break(Label),
@@ -160,20 +185,23 @@ pub enum Stmt {
 
     /// Waits for all threads of the block, and orders their accesses to memory.
     Barrier(Site),
-    /// All threads of the warp meet; each gets `value` from the lane whose number differs from its
-    /// own in `bits`.
-    ShuffleXor {
+    /// The same for the whole grid, whose blocks are all resident.
+    GridBarrier(Site),
+    /// The lanes in `mask` meet, unless they have left the kernel.
+    Warp {
         result: Var,
-        value: Expr,
-        bits: Expr,
+        mask: Expr,
+        exchange: Exchange,
         site: Site,
     },
-    /// `result` is the element's value before the access.
+    /// `result` is the element's value before the access, unless that is a store.
     Atomic {
         result: Var,
         at: Address,
-        access: Atomic,
+        op: AtomicOp,
+        order: Order,
     },
+    Fence(Order),
 }
 
 impl Stmt {
@@ -199,8 +227,8 @@ impl Stmt {
 }
 
 impl Address {
-    /// The type of the element.
-    pub fn element(&self) -> ScalarType {
-        self.pointer.ty().scalar()
+    /// The type of the scalar that a statement accesses here.
+    pub fn scalar(&self) -> ScalarType {
+        self.pointer.ty().element().as_scalar().expect("the verifier refuses other elements")
     }
 }

@@ -1,6 +1,6 @@
 //! Checks a kernel's types and scopes, so that a back end can rely on them.
 
-use super::{Address, Atomic, Expr, Kernel, Label, Op, Param, Stmt, Type, Var};
+use super::{Address, AtomicOp, Exchange, Expr, Kernel, Label, Op, Param, Stmt, Type, Var};
 use crate::ScalarType;
 
 /// Returns a description of the first rule that `kernel` breaks.
@@ -9,7 +9,9 @@ pub fn verify(kernel: &Kernel) -> Result<(), String> {
     for param in &kernel.params {
         match *param {
             Param::Scalar(var) => verifier.vars.push(var),
-            Param::Buffer { pointer, len, .. } => verifier.vars.extend([pointer, len]),
+            Param::Buffer { pointer, len, .. } | Param::Scratch { pointer, len } => {
+                verifier.vars.extend([pointer, len])
+            }
         }
     }
     verifier.statements(&kernel.body)
@@ -62,11 +64,12 @@ impl Verifier {
                 self.typed(value, var.ty)
             }
             Stmt::Array { pointer, .. } => {
-                self.define(*pointer, Type::Pointer(pointer.ty.scalar()))
+                self.define(*pointer, Type::Pointer(pointer.ty.element()))
             }
-            Stmt::Load { result, from, bound } => {
-                bound.iter().try_for_each(|bound| self.typed(bound, Type::INDEX))?;
-                self.define(*result, self.address(from)?)
+            Stmt::Load { scalars, bounds } => {
+                let mut limits = bounds.iter().flat_map(|bound| [&bound.index, &bound.len]);
+                limits.try_for_each(|limit| self.typed(limit, Type::INDEX))?;
+                scalars.iter().try_for_each(|(var, from)| self.define(*var, self.address(from)?))
             }
             Stmt::Store { to, value } => self.typed(value, self.address(to)?),
             Stmt::LoadPack { results, from } => {
@@ -80,6 +83,9 @@ impl Verifier {
                 values.iter().try_for_each(|value| self.typed(value, Type::INDEX))?;
                 self.typed(holds, Type::BOOL)
             }
+            Stmt::Print { values, .. } => {
+                values.iter().try_for_each(|it| self.typed(it, Type::Scalar(it.ty().scalar())))
+            }
             Stmt::If { condition, then, otherwise } => {
                 self.typed(condition, Type::BOOL)?;
                 self.statements(then)?;
@@ -87,7 +93,7 @@ impl Verifier {
             }
             Stmt::Block { label, body } => self.labelled(*label, false, body),
             Stmt::Loop { label, body } => self.labelled(*label, true, body),
-            Stmt::For { label, counter, start, end, step, body } => {
+            Stmt::For { label, counter, start, end, step, body, .. } => {
                 require(counter.ty.scalar().is_int(), "a counter is an integer", counter)?;
                 [start, end, step].into_iter().try_for_each(|it| self.typed(it, counter.ty))?;
                 self.vars.push(*counter);
@@ -104,32 +110,52 @@ impl Verifier {
                 "a continue is inside its loop",
                 label,
             ),
-            Stmt::Barrier(_) => Ok(()),
-            Stmt::ShuffleXor { result, value, bits, .. } => {
-                self.typed(value, Type::Scalar(result.ty.scalar()))?;
-                self.typed(bits, Type::Scalar(ScalarType::U32))?;
-                self.define(*result, value.ty())
+            Stmt::Barrier(_) | Stmt::GridBarrier(_) | Stmt::Fence(_) => Ok(()),
+            Stmt::Warp { result, mask, exchange, .. } => {
+                self.typed(mask, Type::MASK)?;
+                self.exchange(exchange)?;
+                self.define(*result, exchange.result())
             }
-            Stmt::Atomic { result, at, access } => {
+            Stmt::Atomic { result, at, op, .. } => {
                 let element = self.address(at)?;
-                require(element == Type::INDEX, "an atomic is a u64", at)?;
-                if let Atomic::ReleaseAdd(value) | Atomic::AcquireReleaseAdd(value) = access {
-                    self.typed(value, element)?;
+                self.define(*result, element)?;
+                match op {
+                    AtomicOp::Load => Ok(()),
+                    AtomicOp::Store(new) | AtomicOp::Swap(new) => self.typed(new, element),
+                    AtomicOp::CompareSwap { expected, new } => {
+                        self.typed(expected, element).and(self.typed(new, element))
+                    }
+                    AtomicOp::Update(update, operand) => {
+                        self.typed(&update.apply(Expr::Var(*result), operand.clone()), element)
+                    }
                 }
-                self.define(*result, element)
             }
+        }
+    }
+
+    fn exchange(&self, exchange: &Exchange) -> Verdict {
+        let scalar = |value: &Expr| self.typed(value, Type::Scalar(value.ty().scalar()));
+        match exchange {
+            Exchange::Shuffle { value, lane, width, .. } => {
+                scalar(value).and(self.typed(lane, Type::MASK)).and(self.typed(width, Type::MASK))
+            }
+            Exchange::Ballot(condition) => self.typed(condition, Type::BOOL),
+            Exchange::Match(value) => scalar(value),
+            Exchange::Barrier => Ok(()),
         }
     }
 
     /// The type of the element.
     fn address(&self, address: &Address) -> Result<Type, String> {
-        self.typed(&address.pointer, Type::Pointer(address.element()))?;
+        let element = address.pointer.ty().element();
+        require(element.as_scalar().is_some(), "an access is to a scalar", address)?;
+        self.typed(&address.pointer, Type::Pointer(element))?;
         self.typed(&address.index, Type::INDEX)?;
-        Ok(Type::Scalar(address.element()))
+        Ok(Type::Scalar(address.scalar()))
     }
 
     fn typed(&self, expr: &Expr, ty: Type) -> Verdict {
-        require(expr.ty() == ty, &format!("expected {ty:?}"), expr)?;
+        require(expr.ty() == ty, "a value has the type that is expected", &(expr, ty))?;
         self.expr(expr)
     }
 
@@ -152,6 +178,13 @@ fn accepts(op: Op, operands: &[Type], result: Type) -> bool {
     match (op, operands, result) {
         (Op::Select, &[Type::BOOL, a, b], _) => a == result && b == result,
         (Op::Offset, &[pointer, Type::INDEX], Pointer(_)) => pointer == result,
+        (Op::Member(position), &[Pointer(whole)], Pointer(part)) => {
+            whole.member(position).is_some_and(|(_, member)| member == part)
+        }
+        (Op::Misalignment, &[Pointer(_)], Type::INDEX) => true,
+        (Op::Bitcast, &[Pointer(from)], Pointer(to)) => {
+            from.as_scalar().is_some() && from.as_scalar() == to.as_scalar()
+        }
         (Op::Cast, &[Scalar(from)], Scalar(to)) => !from.is_half() || to == ScalarType::F32,
         (Op::Bitcast, &[Scalar(from)], Scalar(to)) => {
             from.size() == to.size() && to != ScalarType::Bool
@@ -163,6 +196,10 @@ fn accepts(op: Op, operands: &[Type], result: Type) -> bool {
                 Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Rem => all(2, result) && is_number,
                 Op::Neg | Op::Abs => all(1, result) && is_number,
                 Op::Sqrt => all(1, result) && ty.is_float(),
+                Op::Maths(function) => all(function.arity(), result) && ty.is_float(),
+                Op::CountOnes | Op::LeadingZeros | Op::ReverseBits => {
+                    all(1, result) && matches!(ty, ScalarType::U32 | ScalarType::U64)
+                }
                 Op::MulAdd => all(3, result) && ty.is_float(),
                 Op::And | Op::Or | Op::Xor => all(2, result) && !ty.is_float(),
                 Op::Not => all(1, result) && !ty.is_float(),
@@ -190,7 +227,7 @@ mod tests {
     fn refuses_broken_kernels() {
         let one = || Expr::constant(1_u64);
         let define = || Stmt::Let(NUMBER, one());
-        let mixed = Expr::op(Op::Add, [one(), Expr::constant(1_u32)]);
+        let mixed = Expr::Op(Op::Add, Type::INDEX, [one(), Expr::constant(1_u32)].into());
         let block = |body| Stmt::Block { label: Label(0), body };
 
         check(vec![Stmt::Let(NUMBER, Expr::constant(1.0))], "a variable has the type");

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::value::{Closure, Scope};
 use super::{Builder, Lowered, Value, mismatch};
 use crate::call::{Body, Function, Slot};
-use crate::tree::{Node, Pattern};
+use crate::tree::{Node, Pattern, Receiver};
 
 /// Calls nested deeper than this are taken for recursion.
 const MAX_DEPTH: usize = 48;
@@ -16,7 +16,8 @@ impl Builder {
         match function.body {
             Body::Builtin(lowering) => lowering(self, args),
             Body::Recorded(tree, slots) => {
-                let scope = Scope { variables: Vec::new(), slots: slots.into(), file: tree.file };
+                let (file, caller) = (tree.file, tree.tracks_caller.then_some(self.site));
+                let scope = Scope { variables: Vec::new(), slots: slots.into(), file, caller };
                 self.inline(tree.params, &tree.body, args, scope)
             }
         }
@@ -57,7 +58,7 @@ impl Builder {
     ) -> Lowered {
         let Slot::Callee(describe) = scope.slots[slot] else { unreachable!("the slot of a call") };
         let function = describe();
-        let receiver = receiver.map(|node| self.receiver(node, function.borrows_self, scope));
+        let receiver = receiver.map(|node| self.receiver(node, function.receiver, scope));
         let receiver = receiver.transpose()?.into_iter().collect();
         let args = self.extend_values(receiver, args, scope)?;
         self.move_to(line, scope);
@@ -65,9 +66,9 @@ impl Builder {
     }
 
     /// Dereferences or borrows a receiver, as a method call does.
-    fn receiver(&mut self, node: &'static Node, borrows: bool, scope: &mut Scope) -> Lowered {
-        let place = self.place(node, borrows, scope)?.pointee().clone();
-        if borrows { self.borrow(place) } else { Ok(self.read(&place)) }
+    fn receiver(&mut self, node: &'static Node, taken: Receiver, scope: &mut Scope) -> Lowered {
+        let place = self.place(node, taken == Receiver::Mutable, scope)?.pointee().clone();
+        if taken == Receiver::Value { Ok(self.read(&place)) } else { self.borrow(place) }
     }
 
     pub(super) fn closure(
@@ -79,8 +80,9 @@ impl Builder {
     ) -> Value {
         let mut scope = scope.clone();
         for &position in moved {
-            let copy = self.read(&scope.variables[position]);
-            scope.variables[position] = self.bind("captured", &copy, copy.is_mutable());
+            let variable = &mut scope.variables[position];
+            let copy = self.read(variable);
+            *variable = self.bind("captured", &copy, variable.is_mutable());
         }
         Value::Closure(Rc::new(Closure { params, body, scope, moved }))
     }

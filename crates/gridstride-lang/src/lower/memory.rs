@@ -1,9 +1,10 @@
 //! Variables and memory: binding, reading, writing and borrowing.
 
-use super::{Builder, Element, Lowered, Slice, Value, mismatch};
-use crate::ScalarType;
+use super::arrays::SHORT;
+use super::{Builder, Location, Lowered, Slice, Value};
+use crate::element::Kind;
 use crate::fault::FaultKind;
-use crate::ir::{Address, Expr, Op, Space, Stmt, Type};
+use crate::ir::{Address, AtomicOp, Bound, Expr, Op, Order, Stmt, Type};
 
 impl Builder {
     /// Evaluates `expr` now. A constant or an immutable variable can stand for itself.
@@ -36,6 +37,12 @@ impl Builder {
                 };
                 Value::Record(fields.iter().map(bind).collect())
             }
+            Value::Table(ty, items) if mutable || items.len() > SHORT => {
+                Value::Array(self.stored(ty, items))
+            }
+            Value::Table(ty, items) => {
+                Value::Table(ty, items.iter().map(|item| self.bind(name, item, false)).collect())
+            }
             other => {
                 let bind = |part: &str, expr: &Expr| {
                     self.bind_expr(&format!("{name}{part}"), expr, mutable)
@@ -45,44 +52,17 @@ impl Builder {
         }
     }
 
-    /// Defines an array that is not initialised.
-    pub fn array(&mut self, element: ScalarType, len: usize, space: Space) -> Slice {
-        let name = if space == Space::Block { "shared" } else { "array" };
-        let pointer = self.var(name, Type::Pointer(element), false);
-        self.push(Stmt::Array { pointer, len, space });
-        Slice { pointer: Expr::Var(pointer), len: Expr::constant(len) }
-    }
-
-    /// Defines an array of the same type as `model`.
-    pub(super) fn array_like(&mut self, model: &Slice) -> Slice {
-        let len = model.len.as_const().unwrap_or_else(|| mismatch());
-        self.array(model.pointer.ty().scalar(), len as usize, Space::Thread)
-    }
-
-    /// Sets each element of `array` to `item(index)`.
-    pub(super) fn fill(&mut self, array: &Slice, item: impl Fn(&mut Self, Expr) -> Value) {
-        let (label, counter) = (self.label(), self.var("k", Type::INDEX, false));
-        let outer = std::mem::take(&mut self.statements);
-        let value = item(self, Expr::Var(counter)).scalar();
-        let to = self.address(array, Expr::Var(counter));
-        self.push(Stmt::Store { to, value });
-        let body = std::mem::replace(&mut self.statements, outer);
-        let (start, step) = (Expr::constant(0_usize), Expr::constant(1_usize));
-        self.push(Stmt::For { label, counter, start, end: array.len.clone(), step, body });
-    }
-
-    fn copy_array(&mut self, to: &Slice, from: &Value) {
-        self.fill(to, |builder, index| builder.read(&Value::Element(builder.element(from, index))));
-    }
-
-    /// The address of `slice[index]`.
-    pub fn address(&self, slice: &Slice, index: Expr) -> Address {
-        Address { pointer: slice.pointer.clone(), index, site: self.site }
-    }
-
-    /// The place `slice[index]`, with no bounds check.
-    pub fn element(&self, slice: &Value, index: Expr) -> Element {
-        Element { address: self.address(&slice.slice(), index), bound: None }
+    /// The same place, whatever is assigned from now on.
+    pub(super) fn settle(&mut self, place: Value) -> Value {
+        let Value::Memory(Location { address, bounds }) = place else { return place };
+        let mut settle = |it: &Expr| if is_steady(it) { it.clone() } else { self.pin("index", it) };
+        let (pointer, index) = (settle(&address.pointer), settle(&address.index));
+        let bounds =
+            bounds.iter().map(|it| Bound { index: settle(&it.index), len: settle(&it.len) });
+        Value::Memory(Location {
+            bounds: bounds.collect(),
+            address: Address { pointer, index, ..address },
+        })
     }
 
     pub(super) fn check(&mut self, holds: Expr, kind: FaultKind, values: Vec<Expr>) {
@@ -91,41 +71,80 @@ impl Builder {
         }
     }
 
-    /// The element's address, after its bounds check.
-    fn checked(&mut self, Element { address, bound }: &Element) -> Address {
-        if let Some(len) = bound {
-            let values = [address.index.clone(), len.clone()];
-            let (holds, kind) = (Expr::op(Op::Lt, values.clone()), FaultKind::Index);
-            self.push(Stmt::Check { holds, kind, values: values.into(), site: address.site });
+    pub(super) fn check_bound(&mut self, bound: &Bound) {
+        self.check(bound.holds(), FaultKind::Index, vec![bound.index.clone(), bound.len.clone()]);
+    }
+
+    /// The same place, after its bounds checks.
+    pub(super) fn checked(&mut self, Location { address, bounds }: &Location) -> Location {
+        let site = std::mem::replace(&mut self.site, address.site);
+        bounds.iter().for_each(|bound| self.check_bound(bound));
+        self.site = site;
+        Location { address: address.clone(), bounds: Vec::new() }
+    }
+
+    /// A name for what is loaded from `address`.
+    pub(super) fn item_name(&self, address: &Address) -> String {
+        let mut pointer = &address.pointer;
+        while let Expr::Op(Op::Offset | Op::Member(_) | Op::Bitcast, _, operands) = pointer {
+            pointer = &operands[0];
         }
-        address.clone()
+        match pointer {
+            Expr::Var(var) => format!("{}.item", self.names[var.id]),
+            _ => "item".to_owned(),
+        }
+    }
+
+    fn load(&mut self, from: &Location) -> Value {
+        if let Kind::Array(_, len) = from.ty().kind
+            && len > SHORT
+        {
+            let array = self.array_at(from);
+            return self.read(&Value::Array(array));
+        }
+        let name = self.item_name(&from.address);
+        let mut define =
+            |from: Address| (self.var(&name, Type::Scalar(from.scalar()), false), from);
+        let scalars: Vec<_> = from.scalars().into_iter().map(&mut define).collect();
+        let value = Value::assemble(from.ty(), &mut scalars.iter().map(|it| Expr::Var(it.0)));
+        if scalars.is_empty() {
+            self.checked(from);
+        } else {
+            self.push(Stmt::Load { scalars, bounds: from.bounds.clone() });
+        }
+        value
+    }
+
+    pub(super) fn store(&mut self, to: &Location, value: &Value) {
+        let values = self.flatten(to.ty(), value);
+        for (to, value) in self.checked(to).scalars().into_iter().zip(values) {
+            self.push(Stmt::Store { to, value });
+        }
+    }
+
+    /// The items of the array at `location`, after its bounds checks.
+    fn array_at(&mut self, location: &Location) -> Slice {
+        let Kind::Array(_, len) = location.ty().kind else { super::mismatch() };
+        let pointer = self.checked(location).member(0).address.pointer;
+        Slice { pointer: self.pin("items", &pointer), len: Expr::constant(len) }
     }
 
     /// Copies the value out of a place.
     pub fn read(&mut self, place: &Value) -> Value {
         match place {
-            Value::Element(Element { address, bound }) => {
-                let name = match &address.pointer {
-                    Expr::Var(var) => format!("{}.item", self.names[var.id]),
-                    _ => "item".to_owned(),
-                };
-                let result = self.var(&name, Type::Scalar(address.element()), false);
-                self.push(Stmt::Load { result, from: address.clone(), bound: bound.clone() });
-                Expr::Var(result).into()
+            Value::Memory(location) => self.load(location),
+            Value::Array(array) if array.known_len() <= SHORT => {
+                Value::Table(array.pointer.ty().element(), self.items(place))
             }
             Value::Array(array) => {
                 let copy = self.array_like(array);
-                self.copy_array(&copy, place);
+                self.copy_array(&copy, array);
                 Value::Array(copy)
             }
             Value::Closure(it) => self.closure(it.params, it.body, it.moved, &it.scope),
-            Value::Table(element, items) => {
-                let array = self.array(*element, items.len(), Space::Thread);
-                for (index, item) in items.iter().enumerate() {
-                    let to = self.address(&array, Expr::constant(index));
-                    self.push(Stmt::Store { to, value: item.scalar() });
-                }
-                Value::Array(array)
+            Value::Table(ty, items) if items.len() > SHORT => Value::Array(self.stored(ty, items)),
+            Value::Table(ty, items) => {
+                Value::Table(ty, items.iter().map(|item| self.read(item)).collect())
             }
             Value::Record(fields) => {
                 Value::Record(fields.iter().map(|(name, it)| (*name, self.read(it))).collect())
@@ -137,25 +156,38 @@ impl Builder {
     /// Assigns `value` to `place`.
     pub fn write(&mut self, place: &Value, value: &Value) -> Lowered {
         // The value may mention the place, as in `pair = (pair.1, pair.0)`.
-        let is_compound = matches!(place, Value::Record(_) | Value::Slice(_) | Value::Ref(_));
+        let is_compound =
+            matches!(place, Value::Record(_) | Value::Table(..) | Value::Slice(_) | Value::Ref(_));
         let value = if is_compound { self.bind("new", value, false) } else { value.clone() };
-        match place {
-            Value::Scalar(Expr::Var(var)) if var.mutable => {
+        match (place, &value) {
+            (Value::Scalar(Expr::Var(var)), _) if var.mutable => {
                 self.push(Stmt::Assign(*var, value.scalar()));
             }
-            Value::Element(element) => {
-                let to = self.checked(element);
-                self.push(Stmt::Store { to, value: value.scalar() });
+            (Value::Memory(cell), _)
+                if matches!(cell.ty().kind, Kind::Atomic(_) | Kind::Volatile(_)) =>
+            {
+                self.atomic(place, AtomicOp::Store(value.scalar()), Order::RELAXED)?;
             }
-            Value::Array(array) => self.copy_array(array, &value),
-            Value::Slice(_) | Value::Ref(_) if place.is_mutable() => {
+            (Value::Memory(to), Value::Array(from)) => {
+                let to = self.array_at(to);
+                self.copy_array(&to, from);
+            }
+            (Value::Memory(to), _) => self.store(to, &value),
+            (Value::Array(to), Value::Array(from)) => self.copy_array(to, from),
+            (Value::Array(_) | Value::Table(..), _) => {
+                for (position, item) in self.items(&value).iter().enumerate() {
+                    let to = self.index(place, &Expr::constant(position).into())?;
+                    self.write(&to, item)?;
+                }
+            }
+            (Value::Slice(_) | Value::Ref(_), _) if place.is_mutable() => {
                 let (target, source) = (place.slice(), value.slice());
                 self.write(&target.pointer.into(), &source.pointer.into())?;
                 self.write(&target.len.into(), &source.len.into())?;
             }
-            Value::Record(fields) => {
+            (Value::Record(fields), _) => {
                 for (name, field) in fields {
-                    self.write(field, value.field(name).unwrap_or_else(|| mismatch()))?;
+                    self.write(field, &value.get(name))?;
                 }
             }
             _ => return self.fail(RUN_TIME_REFERENCE),
@@ -165,27 +197,28 @@ impl Builder {
 
     /// A reference to `place`. One to a reference collapses, as Rust's coercions would have it.
     pub fn borrow(&mut self, place: Value) -> Lowered {
-        Ok(match place {
-            Value::Slice(_) | Value::Ref(_) => place,
-            Value::Element(element) => {
-                let Address { pointer, index, site } = self.checked(&element);
-                let (pointer, index) = (self.pin("base", &pointer), self.pin("index", &index));
-                let element = Element { address: Address { pointer, index, site }, bound: None };
-                Value::Ref(Box::new(Value::Element(element)))
+        Ok(Value::Ref(Box::new(match place {
+            Value::Slice(_) | Value::Ref(_) => return Ok(place),
+            Value::Memory(it) if matches!(it.ty().kind, Kind::Array(..)) => {
+                Value::Array(self.array_at(&it))
             }
-            other => Value::Ref(Box::new(other)),
-        })
+            Value::Memory(it) => {
+                let checked = self.checked(&it);
+                self.settle(Value::Memory(checked))
+            }
+            // It never changes, so a copy will do.
+            Value::Table(ty, items) => Value::Array(self.stored(ty, &items)),
+            other => other,
+        })))
     }
+}
 
-    /// `slice[start..end]`, after its bounds check.
-    pub(super) fn subslice(&mut self, slice: Slice, start: &Expr, end: &Expr) -> Value {
-        let (start, end) = (self.pin("start", start), self.pin("end", end));
-        let is_ordered = Expr::op(Op::Le, [start.clone(), end.clone()]);
-        let is_inside = Expr::op(Op::Le, [end.clone(), slice.len.clone()]);
-        let values = vec![start.clone(), end.clone(), slice.len];
-        self.check(Expr::op(Op::And, [is_ordered, is_inside]), FaultKind::Range, values);
-        let pointer = Expr::op(Op::Offset, [slice.pointer, start.clone()]);
-        Value::Slice(Slice { pointer, len: Expr::op(Op::Sub, [end, start]) })
+/// Whether `expr` mentions no variable that can be assigned.
+fn is_steady(expr: &Expr) -> bool {
+    match expr {
+        Expr::Var(var) => !var.mutable,
+        Expr::Const(..) | Expr::Position(_) => true,
+        Expr::Op(_, _, operands) => operands.iter().all(is_steady),
     }
 }
 

@@ -4,19 +4,23 @@
 //! dissolve; operations on scalars are written down. rustc has checked the types, so a value has the
 //! wrong shape only where the code means something that its syntax does not show.
 
+mod arrays;
 mod calls;
 mod control;
+mod effects;
+mod loops;
 mod memory;
 mod nodes;
 mod value;
 
-pub use value::{Element, Slice, Value};
+pub use value::{Location, Slice, Value};
 
 use std::panic::{self, AssertUnwindSafe};
 
 use crate::ScalarType;
+use crate::element::ElementType;
 use crate::fault::Site;
-use crate::ir::{self, Access, Expr, Kernel, Label, Param, Stmt, Type, Var};
+use crate::ir::{self, Access, Expr, Kernel, Label, Param, Position, Stmt, Type, Var};
 
 /// A kernel that rustc accepts and a GPU cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,12 +68,17 @@ pub struct Builder {
     /// The functions and closures being inlined, innermost last.
     functions: Vec<control::Exit>,
     site: Site,
+    /// The number of threads in a block, if all launches have the same.
+    threads: Option<u32>,
+    /// Whether all threads of a block run this code with the same values, in place of one thread.
+    is_sequential: bool,
 }
 
 impl Builder {
     /// Makes the kernel whose parameters and body `build` writes down.
     pub fn kernel(
         name: &'static str,
+        threads: Option<u32>,
         build: impl FnOnce(&mut Self) -> Lowered,
     ) -> Result<Kernel, LowerError> {
         let mut builder = Self {
@@ -81,6 +90,8 @@ impl Builder {
             loops: Vec::new(),
             functions: Vec::new(),
             site: Site { file: name, line: 0 },
+            threads,
+            is_sequential: false,
         };
         let outcome = match panic::catch_unwind(AssertUnwindSafe(|| build(&mut builder))) {
             Ok(outcome) => outcome,
@@ -106,11 +117,55 @@ impl Builder {
     }
 
     /// Adds a buffer parameter.
-    pub fn buffer_param(&mut self, name: &str, element: ScalarType, access: Access) -> Slice {
+    pub fn buffer_param(
+        &mut self,
+        name: &str,
+        element: &'static ElementType,
+        access: Access,
+    ) -> Slice {
+        self.slice_param(name, element, |pointer, len| Param::Buffer { pointer, len, access })
+    }
+
+    /// Adds a parameter for memory that a block shares.
+    pub fn scratch_param(&mut self, name: &str, element: &'static ElementType) -> Slice {
+        self.slice_param(name, element, |pointer, len| Param::Scratch { pointer, len })
+    }
+
+    fn slice_param(
+        &mut self,
+        name: &str,
+        element: &'static ElementType,
+        param: impl FnOnce(Var, Var) -> Param,
+    ) -> Slice {
         let pointer = self.var(name, Type::Pointer(element), false);
         let len = self.var(&format!("{name}.len"), Type::INDEX, false);
-        self.params.push(Param::Buffer { pointer, len, access });
+        self.params.push(param(pointer, len));
         Slice { pointer: Expr::Var(pointer), len: Expr::Var(len) }
+    }
+
+    /// The parameters so far.
+    pub fn params(&self) -> &[Param] {
+        &self.params
+    }
+
+    /// What a declared parameter is at `index`.
+    pub fn at_index(&mut self, param: &Value, index: &[Value]) -> Lowered {
+        match param {
+            Value::Callback(resolve) => resolve(self, index),
+            Value::Record(fields) => {
+                let fields = fields.iter().map(|(name, it)| Ok((*name, self.at_index(it, index)?)));
+                fields.collect::<Lowered<_>>().map(Value::Record)
+            }
+            other => Ok(other.clone()),
+        }
+    }
+
+    /// A thread's place in its launch.
+    pub fn position(&self, position: Position) -> Expr {
+        match (position, self.threads) {
+            (Position::Threads, Some(threads)) => Expr::constant(threads),
+            _ => Expr::Position(position),
+        }
     }
 
     /// Names a new variable, for a statement to define.

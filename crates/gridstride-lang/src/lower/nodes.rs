@@ -1,15 +1,15 @@
 //! Lowers the nodes of a syntax tree.
 
 use super::value::Scope;
-use super::{Builder, Element, Lowered, Stop, Value, mismatch};
+use super::{Builder, Lowered, Stop, Value, mismatch};
 use crate::call::Slot;
 use crate::fault::{FaultKind, Site};
-use crate::ir::{Expr, Op, Space};
+use crate::ir::Expr;
 use crate::tree::{Node, Pattern};
 
 impl Builder {
     pub(super) fn move_to(&mut self, line: u32, scope: &Scope) {
-        self.site = Site { file: scope.file, line };
+        self.site = scope.caller.unwrap_or(Site { file: scope.file, line });
     }
 
     pub(super) fn bind_pattern(
@@ -23,19 +23,35 @@ impl Builder {
                 scope.variables.push(self.bind(name, value, *mutable))
             }
             Pattern::Ignore => {}
-            Pattern::Tuple(parts) => {
+            Pattern::Fields(parts) => {
+                for (name, part) in *parts {
+                    self.bind_part(part, value, value.get(name), scope)?;
+                }
+            }
+            Pattern::Items(parts) => {
                 for (position, part) in parts.iter().enumerate() {
-                    let field = value.field(&position.to_string()).unwrap_or_else(|| mismatch());
-                    // Through a reference, a pattern binds references.
-                    let field = match value {
-                        Value::Ref(_) => self.borrow(field.clone())?,
-                        _ => field.clone(),
-                    };
-                    self.bind_pattern(part, &field, scope)?;
+                    let item = self.index(value, &Expr::constant(position).into())?;
+                    self.bind_part(part, value, item, scope)?;
                 }
             }
         }
         Ok(())
+    }
+
+    fn bind_part(
+        &mut self,
+        pattern: &Pattern,
+        whole: &Value,
+        part: Value,
+        scope: &mut Scope,
+    ) -> Lowered<()> {
+        let part = match (whole, part) {
+            // Through a reference, a pattern binds references.
+            (Value::Ref(_), place) => self.borrow(place)?,
+            (_, place @ Value::Memory(_)) => self.read(&place),
+            (_, value) => value,
+        };
+        self.bind_pattern(pattern, &part, scope)
     }
 
     /// Runs `lower` after `earlier` were evaluated. If it assigns to a variable, which they might
@@ -86,7 +102,7 @@ impl Builder {
         match *node {
             Node::Variable(position) => Ok(scope.variables[position].clone()),
             Node::Field(base, name) => match self.place(base, mutable, scope)?.field(name) {
-                Some(field) => Ok(field.clone()),
+                Some(field) => Ok(field),
                 None => self.fail(&format!("the field `{name}` is not part of a plain struct")),
             },
             Node::Deref(reference) => match self.place(reference, mutable, scope)? {
@@ -95,15 +111,14 @@ impl Builder {
             },
             Node::Index(base, index, line) => {
                 let base = self.place(base, mutable, scope)?;
-                let index = self.value(index, scope)?.scalar();
-                let index =
-                    if let Expr::Op(..) = index { self.pin("index", &index) } else { index };
+                let base = self.settle(base);
+                let index = self.value(index, scope)?;
                 self.move_to(line, scope);
-                let bound = Some(base.slice().len);
-                Ok(Value::Element(Element { bound, ..self.element(&base, index) }))
+                self.index(&base, &index)
             }
             Node::Slice { base, start, end, line } => {
-                let slice = self.place(base, mutable, scope)?.slice();
+                let base = self.place(base, mutable, scope)?;
+                let slice = self.borrow(base.pointee().clone())?.slice();
                 let mut bounds = self.values(start.into_iter().chain(end), scope)?.into_iter();
                 let mut given =
                     |bound: Option<_>| bound.and_then(|_| bounds.next()).map(|it| it.scalar());
@@ -134,27 +149,27 @@ impl Builder {
                 _ => unreachable!("the slot of a constant"),
             },
             Node::Bool(value) => Ok(Expr::constant(value).into()),
-            Node::Record(fields) => {
-                let values = self.values(fields.iter().map(|(_, node)| node), scope)?;
-                Ok(Value::Record(fields.iter().map(|(name, _)| *name).zip(values).collect()))
+            Node::Record(fields) => self.record(fields, scope).map(Value::Record),
+            Node::Amend(fields, base) => {
+                let mut given = [Value::Record(self.record(fields, scope)?)];
+                let base = self.after(&mut given, |builder| builder.value(base, scope))?;
+                let Value::Record(all) = base else { mismatch() };
+                let newest = |(name, old)| (name, given[0].field(name).unwrap_or(old));
+                Ok(Value::Record(all.into_iter().map(newest).collect()))
             }
-            Node::Array(items) => {
+            Node::Array(items, slot) => {
+                let Slot::Array(ty, _) = scope.slots[slot] else {
+                    unreachable!("the slot of an array")
+                };
                 let items = self.values(items, scope)?;
-                match items.first() {
-                    Some(Value::Scalar(first)) => {
-                        Ok(self.read(&Value::Table(first.ty().scalar(), items)))
-                    }
-                    _ => self.fail("an array literal in a kernel holds one scalar or more"),
-                }
+                Ok(self.read(&Value::Table(ty, items)))
             }
             Node::Repeat(item, slot) => {
-                let Slot::Len(len) = scope.slots[slot] else {
-                    unreachable!("the slot of a length")
+                let Slot::Array(ty, len) = scope.slots[slot] else {
+                    unreachable!("the slot of an array")
                 };
-                let item = self.value(item, scope)?.scalar();
-                let array = self.array(item.ty().scalar(), len, Space::Thread);
-                self.fill(&array, |_, _| item.clone().into());
-                Ok(Value::Array(array))
+                let item = self.value(item, scope)?;
+                self.repeat(ty, &item, len)
             }
             Node::Borrow { place, mutable } => self.borrow_node(place, mutable, scope),
             Node::Op(op, operands, line) => {
@@ -178,15 +193,26 @@ impl Builder {
             Node::Update(op, place, value, line) => {
                 let (place, value) = self.assignment(place, value, scope)?;
                 self.move_to(line, scope);
-                let operands = [self.read(&place), value];
-                let result = self.apply_op(op, &operands)?;
-                self.write(&place, &result)
+                self.update(&place, op, value)
             }
             Node::Assert(condition, text, line) => {
                 let holds = self.value(condition, scope)?.scalar();
                 self.move_to(line, scope);
                 self.check(holds, FaultKind::Assertion(text), Vec::new());
                 Ok(Value::UNIT)
+            }
+            Node::Fail(text, line) => {
+                self.move_to(line, scope);
+                self.check(Expr::constant(false), FaultKind::Assertion(text), Vec::new());
+                Err(Stop::Diverged)
+            }
+            Node::Print(values, slot, line) => {
+                let Slot::Print(ty, printer) = scope.slots[slot] else {
+                    unreachable!("the slot of a line")
+                };
+                let values = self.value(values, scope)?;
+                self.move_to(line, scope);
+                self.print(printer, ty, &values)
             }
             Node::Block(nodes) => {
                 let outer = scope.variables.len();
@@ -201,7 +227,11 @@ impl Builder {
             Node::Discard(node) => self.value(node, scope).map(|_| Value::UNIT),
             Node::If(condition, then, otherwise) => self.branch(condition, then, otherwise, scope),
             Node::While(condition, body) => self.while_loop(condition, body, scope),
-            Node::For(ref pattern, steps, body) => self.for_loop(pattern, steps, body, scope),
+            Node::For(ref pattern, steps, body, unroll, line) => {
+                let steps = self.value(steps, scope)?;
+                self.move_to(line, scope);
+                self.for_loop(pattern, &steps, body, unroll, scope)
+            }
             Node::Break(depth, value) => self.leave_loop(depth, value, scope),
             Node::Continue(depth) => self.continue_loop(depth),
             Node::Return(value) => self.leave_function(value, scope),
@@ -216,6 +246,15 @@ impl Builder {
                 self.apply(&closure, &args)
             }
         }
+    }
+
+    fn record(
+        &mut self,
+        fields: &'static [(&'static str, Node)],
+        scope: &mut Scope,
+    ) -> Lowered<Vec<(&'static str, Value)>> {
+        let values = self.values(fields.iter().map(|(_, node)| node), scope)?;
+        Ok(fields.iter().map(|(name, _)| *name).zip(values).collect())
     }
 
     /// The two sides of an assignment. As in Rust, the right one is evaluated first.
@@ -238,7 +277,7 @@ impl Builder {
             return self.write(&place, value);
         };
         for (name, field) in *fields {
-            self.destructure(field, value.field(name).unwrap_or_else(|| mismatch()), scope)?;
+            self.destructure(field, &value.get(name), scope)?;
         }
         Ok(Value::UNIT)
     }
@@ -260,18 +299,5 @@ impl Builder {
                 place => self.borrow(place),
             },
         }
-    }
-
-    /// Applies an operator to scalars, with the check that integer division needs.
-    pub fn apply_op(&mut self, op: Op, operands: &[Value]) -> Lowered {
-        let mut operands: Vec<_> = operands.iter().map(Value::scalar).collect();
-        let ty = operands[0].ty().scalar();
-        let divides = matches!(op, Op::Div | Op::Rem) && ty.is_int();
-        if divides && operands[1].as_const().is_none_or(|divisor| divisor == 0) {
-            operands[1] = self.pin("divisor", &operands[1]);
-            let holds = Expr::op(Op::Ne, [operands[1].clone(), Expr::Const(ty, 0)]);
-            self.check(holds, FaultKind::DivisionByZero, Vec::new());
-        }
-        Ok(Expr::op_on(op, operands).into())
     }
 }

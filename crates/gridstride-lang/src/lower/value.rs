@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use super::{Builder, Lowered, mismatch};
-use crate::ScalarType;
 use crate::call::Slot;
-use crate::ir::{Address, Expr};
+use crate::element::{ElementType, Kind};
+use crate::fault::Site;
+use crate::ir::{Address, Bound, Expr, Op};
 use crate::tree::{Node, Pattern};
 
 /// A value or a place. A local variable is the place made of its IR variables.
@@ -17,13 +18,13 @@ pub enum Value {
     Record(Vec<(&'static str, Value)>),
     /// A reference to a slice.
     Slice(Slice),
-    /// An array in the thread's memory. A reference to one may have been coerced to a slice, so
+    /// An array in memory. A reference to one may have been coerced to a slice, so
     /// behind a reference that can be reassigned the length is a variable. Else it is a constant.
     Array(Slice),
-    /// The elements of an array that has no memory yet.
-    Table(ScalarType, Vec<Value>),
+    /// An array without memory, with the type of its items. A short one that never changes stays so.
+    Table(&'static ElementType, Vec<Value>),
     /// A place in memory.
-    Element(Element),
+    Memory(Location),
     /// A reference to a place.
     Ref(Box<Value>),
     /// A closure of the kernel's.
@@ -44,11 +45,42 @@ pub struct Slice {
 
 /// An element in memory.
 #[derive(Clone)]
-pub struct Element {
-    /// Where it is.
-    pub address: Address,
-    /// The length that the index has yet to be checked against.
-    pub(super) bound: Option<Expr>,
+pub struct Location {
+    pub(super) address: Address,
+    /// What has yet to be checked.
+    pub(super) bounds: Vec<Bound>,
+}
+
+impl Location {
+    pub(super) fn ty(&self) -> &'static ElementType {
+        self.address.pointer.ty().element()
+    }
+
+    /// A field of a record, or the first item of an array.
+    pub(super) fn member(&self, position: usize) -> Self {
+        let Address { pointer, index, site } = self.address.clone();
+        let pointer = Expr::op(Op::Member(position), [Expr::op(Op::Offset, [pointer, index])]);
+        let address = Address { pointer, index: Expr::constant(0_usize), site };
+        Self { address, bounds: self.bounds.clone() }
+    }
+
+    /// The address of each scalar, in the order of declaration.
+    pub(super) fn scalars(&self) -> Vec<Address> {
+        match self.ty().kind {
+            Kind::Record(_, fields) => {
+                (0..fields.len()).flat_map(|k| self.member(k).scalars()).collect()
+            }
+            Kind::Array(_, len) => {
+                let mut item = self.member(0);
+                let mut at = |k: usize| {
+                    item.address.index = Expr::constant(k);
+                    item.scalars()
+                };
+                (0..len).flat_map(&mut at).collect()
+            }
+            _ => vec![self.address.clone()],
+        }
+    }
 }
 
 pub struct Closure {
@@ -65,6 +97,8 @@ pub(super) struct Scope {
     pub variables: Vec<Value>,
     pub slots: Rc<[Slot]>,
     pub file: &'static str,
+    /// The line to blame in place of the function's own.
+    pub caller: Option<Site>,
 }
 
 impl From<Expr> for Value {
@@ -80,6 +114,30 @@ impl Value {
     /// A closure that kernel code can call.
     pub fn callback(build: impl Fn(&mut Builder, &[Self]) -> Lowered + 'static) -> Self {
         Self::Callback(Rc::new(build))
+    }
+
+    /// A tuple.
+    pub fn tuple<const N: usize>(items: [Self; N]) -> Self {
+        const NAMES: [&str; 4] = ["0", "1", "2", "3"];
+        Self::Record(items.into_iter().enumerate().map(|(k, item)| (NAMES[k], item)).collect())
+    }
+
+    /// The element of type `ty` that has these scalars, in the order of declaration.
+    pub fn assemble(ty: &ElementType, scalars: &mut dyn Iterator<Item = Expr>) -> Self {
+        match ty.kind {
+            Kind::Record(_, fields) => Self::Record(
+                fields.iter().map(|it| (it.name, Self::assemble(it.ty, scalars))).collect(),
+            ),
+            Kind::Array(item, len) => {
+                Self::Table(item, (0..len).map(|_| Self::assemble(item, scalars)).collect())
+            }
+            _ => Self::Scalar(scalars.next().unwrap_or_else(|| mismatch())),
+        }
+    }
+
+    /// The element of type `ty` whose scalars are all zero.
+    pub fn zero(ty: &ElementType) -> Self {
+        Self::assemble(ty, &mut ty.scalars().into_iter().map(|(_, ty)| Expr::Const(ty, 0)))
     }
 
     /// What is left behind all references.
@@ -106,9 +164,25 @@ impl Value {
         }
     }
 
-    pub(super) fn field(&self, name: &str) -> Option<&Self> {
-        let Self::Record(fields) = self.pointee() else { return None };
-        fields.iter().find(|(field, _)| *field == name).map(|(_, value)| value)
+    pub(super) fn field(&self, name: &str) -> Option<Self> {
+        match self.pointee() {
+            Self::Record(fields) => fields.iter().find(|it| it.0 == name).map(|it| it.1.clone()),
+            Self::Memory(whole) if let Kind::Record(_, fields) = whole.ty().kind => {
+                let position = fields.iter().position(|field| field.name == name)?;
+                let ty = fields[position].ty;
+                Some(if ty.size == 0 {
+                    Self::zero(ty)
+                } else {
+                    Self::Memory(whole.member(position))
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The field `name` of the record that this is or refers to.
+    pub fn get(&self, name: &str) -> Self {
+        self.field(name).unwrap_or_else(|| mismatch())
     }
 
     /// Whether this refers to a slice or an array.
@@ -139,19 +213,9 @@ impl Value {
                 var.mutable
             }
             Self::Record(fields) => fields.iter().any(|(_, field)| field.is_mutable()),
+            Self::Array(_) => true,
             Self::Ref(place) => matches!(&**place, Self::Array(it) if it.len.as_const().is_none()),
             _ => false,
-        }
-    }
-
-    /// A value of the same shape, with `map` applied to each scalar in turn.
-    pub fn map_scalars(&self, map: &mut impl FnMut(Expr) -> Lowered<Expr>) -> Lowered {
-        match self {
-            Self::Record(fields) => {
-                let fields = fields.iter().map(|(name, it)| Ok((*name, it.map_scalars(map)?)));
-                fields.collect::<Lowered<_>>().map(Self::Record)
-            }
-            other => map(other.scalar()).map(Self::Scalar),
         }
     }
 }

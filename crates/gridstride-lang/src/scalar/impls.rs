@@ -2,29 +2,27 @@
 
 use half::{bf16, f16};
 
-use super::{Float, Int, Num, Scalar, ScalarType, rounding, sealed};
+use super::{Arithmetic, Float, Int, Num, Scalar, ScalarType, halves, methods, rounding, sealed};
 use crate::call::Constant;
+use crate::element::{Element, ElementType, Kind};
 use crate::ir::Expr;
 use crate::lower::{Builder, Value};
-use crate::param::{Binding, Param};
-use crate::words::Words;
+use crate::param::{Binder, Param, Visit};
 
 const _: () = assert!(usize::BITS == 64, "gridstride needs a 64-bit target");
-
-/// Inlined methods, one a line.
-macro_rules! methods {
-    ($(fn $name:ident $(<$generic:ident>)? ($($params:tt)*) -> $output:ty = $body:expr;)*) => {$(
-        #[inline(always)]
-        fn $name $(<$generic: Scalar>)? ($($params)*) -> $output { $body }
-    )*};
-}
 
 macro_rules! scalars {
     ($($ty:ty),*) => {$(
         impl sealed::Sealed for $ty {}
 
-        impl Words for $ty {
-            const COUNT: usize = 1;
+        // SAFETY: zero bits are a value of every scalar type.
+        unsafe impl Element for $ty {
+            type Widened = <Self as Scalar>::Compute;
+            const ELEMENT: &'static ElementType = &ElementType::of::<Self>(Kind::Scalar(Self::TYPE));
+            methods! {
+                fn to_widened(self) -> Self::Widened = self.cast();
+                fn from_widened(value: Self::Widened) -> Self = value.cast();
+            }
         }
 
         impl Constant for $ty {
@@ -38,18 +36,18 @@ macro_rules! scalars {
             type Arg = Self;
             type Raw = Self;
 
-            fn declare(builder: &mut Builder, name: &str, _: &Expr) -> Value {
+            fn declare(builder: &mut Builder, name: &str, _: usize) -> Value {
                 Value::Scalar(builder.scalar_param(name, Self::TYPE))
             }
 
-            fn bind(arg: &Self, visit: &mut dyn FnMut(Binding<'_>)) -> Self {
-                visit(Binding::Scalar(arg.to_word()));
+            fn bind(arg: &Self, binder: &mut dyn Binder) -> Self {
+                binder.scalar(arg.to_word());
                 *arg
             }
 
             #[inline(always)]
-            unsafe fn from_raw(raw: Self, _: usize) -> Self {
-                raw
+            unsafe fn from_raw(raw: &Self, _: Visit<'_>) -> Self {
+                *raw
             }
         }
     )*};
@@ -94,18 +92,24 @@ macro_rules! integers {
             }
         }
 
+        impl Arithmetic for $ty {
+            methods! {
+                fn native_add(self, other: Self) -> Self = self.wrapping_add(other);
+                fn native_sub(self, other: Self) -> Self = self.wrapping_sub(other);
+                fn native_mul(self, other: Self) -> Self = self.wrapping_mul(other);
+                fn native_div(self, other: Self) -> Self = self.wrapping_div(other);
+                fn native_neg(self) -> Self = self.wrapping_neg();
+                fn is_integer_zero(self) -> bool = self == 0;
+            }
+        }
+
         impl Num for $ty {
             const ZERO: Self = 0;
             const ONE: Self = 1;
             const LOWEST: Self = Self::MIN;
             const HIGHEST: Self = Self::MAX;
             methods! {
-                fn native_add(self, other: Self) -> Self = self.wrapping_add(other);
-                fn native_sub(self, other: Self) -> Self = self.wrapping_sub(other);
-                fn native_mul(self, other: Self) -> Self = self.wrapping_mul(other);
-                fn native_div(self, other: Self) -> Self = self.wrapping_div(other);
                 fn native_rem(self, other: Self) -> Self = self.wrapping_rem(other);
-                fn native_neg(self) -> Self = self.wrapping_neg();
                 fn native_abs(self) -> Self = self.abs_diff(0) as Self;
             }
         }
@@ -135,19 +139,24 @@ integers! {
 /// rounded too, since `f32` has more than twice the digits.
 macro_rules! float_arithmetic {
     ($ty:ident: $wide:ident, $bits:ty, $zero:expr, $one:expr) => {
+        impl Arithmetic for $ty {
+            methods! {
+                fn native_add(self, other: Self) -> Self = (self.to_widened() + other.to_widened()).cast();
+                fn native_sub(self, other: Self) -> Self = (self.to_widened() - other.to_widened()).cast();
+                fn native_mul(self, other: Self) -> Self = (self.to_widened() * other.to_widened()).cast();
+                fn native_div(self, other: Self) -> Self = (self.to_widened() / other.to_widened()).cast();
+                fn native_neg(self) -> Self = -self;
+            }
+        }
+
         impl Num for $ty {
             const ZERO: Self = $zero;
             const ONE: Self = $one;
             const LOWEST: Self = Self::NEG_INFINITY;
             const HIGHEST: Self = Self::INFINITY;
             methods! {
-                fn native_add(self, other: Self) -> Self = ($wide::from(self) + $wide::from(other)).cast();
-                fn native_sub(self, other: Self) -> Self = ($wide::from(self) - $wide::from(other)).cast();
-                fn native_mul(self, other: Self) -> Self = ($wide::from(self) * $wide::from(other)).cast();
-                fn native_div(self, other: Self) -> Self = ($wide::from(self) / $wide::from(other)).cast();
-                fn native_rem(self, other: Self) -> Self = ($wide::from(self) % $wide::from(other)).cast();
-                fn native_neg(self) -> Self = -self;
-                fn native_abs(self) -> Self = $wide::from(self).abs().cast();
+                fn native_rem(self, other: Self) -> Self = (self.to_widened() % other.to_widened()).cast();
+                fn native_abs(self) -> Self = self.to_widened().abs().cast();
             }
         }
 
@@ -155,9 +164,9 @@ macro_rules! float_arithmetic {
             type Wide = $wide;
             type Bits = $bits;
             methods! {
-                fn native_sqrt(self) -> Self = $wide::from(self).sqrt().cast();
+                fn native_sqrt(self) -> Self = self.to_widened().sqrt().cast();
                 fn native_mul_add(self, factor: Self, addend: Self) -> Self =
-                    $wide::from(self).mul_add(factor.into(), addend.into()).cast();
+                    self.to_widened().mul_add(factor.to_widened(), addend.to_widened()).cast();
             }
         }
     };
@@ -184,24 +193,24 @@ wide_floats! {
 }
 
 macro_rules! half_floats {
-    ($($ty:ident: $variant:ident;)*) => {$(
+    ($($ty:ident: $variant:ident, $widen:ident, $narrow:ident;)*) => {$(
         impl Scalar for $ty {
             type Compute = f32;
             const TYPE: ScalarType = ScalarType::$variant;
             methods! {
-                fn cast<To>(self) -> To = To::cast_from_f32(self.to_f32());
+                fn cast<To>(self) -> To = To::cast_from_f32(halves::$widen(self));
                 fn to_word(self) -> u64 = self.to_bits().into();
                 fn from_word(word: u64) -> Self = Self::from_bits(word as u16);
-                fn cast_from_i64(value: i64) -> Self = Self::from_f32(rounding::i64_to_odd(value));
-                fn cast_from_u64(value: u64) -> Self = Self::from_f32(rounding::u64_to_odd(value));
-                fn cast_from_f32(value: f32) -> Self = Self::from_f32(value);
-                fn cast_from_f64(value: f64) -> Self = Self::from_f32(rounding::f64_to_odd(value));
+                fn cast_from_i64(value: i64) -> Self = halves::$narrow(rounding::i64_to_odd(value));
+                fn cast_from_u64(value: u64) -> Self = halves::$narrow(rounding::u64_to_odd(value));
+                fn cast_from_f32(value: f32) -> Self = halves::$narrow(value);
+                fn cast_from_f64(value: f64) -> Self = halves::$narrow(rounding::f64_to_odd(value));
             }
         }
         float_arithmetic!($ty: f32, u16, $ty::ZERO, $ty::ONE);
     )*};
 }
 half_floats! {
-    f16: F16;
-    bf16: BF16;
+    f16: F16, widen_f16, narrow_f16;
+    bf16: BF16, widen_bf16, narrow_bf16;
 }

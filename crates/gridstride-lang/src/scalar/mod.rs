@@ -1,5 +1,6 @@
 //! The scalar types, and the traits that generic kernels bound them by.
 
+mod halves;
 mod impls;
 mod rounding;
 mod types;
@@ -9,24 +10,32 @@ use std::ops::{BitAnd, BitOr, BitXor, Not};
 
 pub use types::ScalarType;
 
-use crate::call::Constant;
-use crate::param::Param;
-use crate::words::Words;
+use crate::Element;
+use crate::maths::Maths;
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
 }
 
-/// A type that a buffer can hold: `bool`, an integer, `f16`, `bf16`, `f32` or `f64`.
+/// Inlined methods, one a line.
+macro_rules! methods {
+    ($(fn $name:ident $(<$generic:ident>)? ($($params:tt)*) -> $output:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name $(<$generic: Scalar>)? ($($params)*) -> $output { $body }
+    )*};
+}
+pub(crate) use methods;
+
+/// A single value: `bool`, an integer, `f16`, `bf16`, `f32` or `f64`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a scalar of the kernel language",
     note = "the scalars are bool, the integers up to 64 bits, f16, bf16, f32 and f64"
 )]
 pub trait Scalar:
-    sealed::Sealed + Param<Arg = Self> + Constant + Words + PartialOrd + Debug + Default
+    sealed::Sealed + Element<Widened = <Self as Scalar>::Compute> + PartialOrd + Debug + Default
 {
     /// The type in which launches compute with this one: `f32` for the half types, else itself.
-    type Compute: Scalar<Compute = Self::Compute>;
+    type Compute: Scalar<Compute = Self::Compute> + Element<Widened = Self::Compute>;
 
     /// This type as a value.
     const TYPE: ScalarType;
@@ -52,12 +61,38 @@ pub trait Scalar:
     fn cast_from_f64(value: f64) -> Self;
 }
 
-/// A scalar with arithmetic: in a kernel, `+ - * / %`, `min`, `max` and `abs`.
+/// A number with `+ - * /` in a kernel: a [`Num`], or a [`Complex`](crate::Complex) of a [`Float`].
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot do arithmetic on `{Self}`",
+    note = "bound a generic type by `Num`, `Int` or `Float`",
+    note = "operators take two scalars or complex numbers of one type: give your own type methods"
+)]
+pub trait Arithmetic: sealed::Sealed + Element {
+    #[doc(hidden)]
+    fn native_add(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_sub(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_mul(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_div(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn native_neg(self) -> Self;
+
+    /// Whether dividing by this is a fault.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn is_integer_zero(self) -> bool {
+        false
+    }
+}
+
+/// A scalar with arithmetic: an [`Int`] or a [`Float`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an integer or a float",
     note = "bound a generic type by `Num`, `Int` or `Float`"
 )]
-pub trait Num: Scalar {
+pub trait Num: Scalar + Arithmetic {
     /// 0.
     const ZERO: Self;
     /// 1.
@@ -68,22 +103,12 @@ pub trait Num: Scalar {
     const HIGHEST: Self;
 
     #[doc(hidden)]
-    fn native_add(self, other: Self) -> Self;
-    #[doc(hidden)]
-    fn native_sub(self, other: Self) -> Self;
-    #[doc(hidden)]
-    fn native_mul(self, other: Self) -> Self;
-    #[doc(hidden)]
-    fn native_div(self, other: Self) -> Self;
-    #[doc(hidden)]
     fn native_rem(self, other: Self) -> Self;
-    #[doc(hidden)]
-    fn native_neg(self) -> Self;
     #[doc(hidden)]
     fn native_abs(self) -> Self;
 }
 
-/// An integer: in a kernel, also the bit operators, shifts, `div_ceil` and ranges.
+/// An integer, which has the bit operators, shifts and ranges in a kernel.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an integer of the kernel language")]
 pub trait Int:
     Num<Compute = Self>
@@ -99,12 +124,13 @@ pub trait Int:
     fn native_shr(self, bits: u32) -> Self;
 }
 
-/// A floating-point number: in a kernel, also `mul_add`, `sqrt`, `is_nan`, `is_finite`,
-/// `to_bits`, `from_bits`, `wide` and `narrow`.
+/// A floating-point number, which has the maths functions in a kernel.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a floating-point type")]
 pub trait Float: Num<Compute = <Self as Float>::Wide> {
     /// The type to add and multiply in: `f32` for the half types, else this type.
-    type Wide: Float<Wide = Self::Wide, Compute = Self::Wide>;
+    type Wide: Float<Wide = Self::Wide, Compute = Self::Wide>
+        + Element<Widened = Self::Wide>
+        + Maths;
     /// The unsigned integer of the same size.
     type Bits: Int;
 

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::element::{Element, ElementType};
+use crate::{bf16, f16};
+
 /// One of the scalar types. `usize` and `isize` are `U64` and `I64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -65,6 +68,64 @@ impl ScalarType {
     /// The type in which launches compute with this one.
     pub const fn compute(self) -> Self {
         if self.is_half() { Self::F32 } else { self }
+    }
+
+    /// Its layout in memory.
+    #[doc(hidden)]
+    pub const fn element(self) -> &'static ElementType {
+        match self {
+            Self::Bool => bool::ELEMENT,
+            Self::I8 => i8::ELEMENT,
+            Self::I16 => i16::ELEMENT,
+            Self::I32 => i32::ELEMENT,
+            Self::I64 => i64::ELEMENT,
+            Self::U8 => u8::ELEMENT,
+            Self::U16 => u16::ELEMENT,
+            Self::U32 => u32::ELEMENT,
+            Self::U64 => u64::ELEMENT,
+            Self::F16 => f16::ELEMENT,
+            Self::BF16 => bf16::ELEMENT,
+            Self::F32 => f32::ELEMENT,
+            Self::F64 => f64::ELEMENT,
+        }
+    }
+
+    /// The bits of the scalar of this type at `pointer`.
+    ///
+    /// # Safety
+    ///
+    /// Such a scalar can be read there.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn read(self, pointer: *const u8) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.size() {
+                1 => pointer.read().into(),
+                2 => pointer.cast::<u16>().read().into(),
+                4 => pointer.cast::<u32>().read().into(),
+                _ => pointer.cast::<u64>().read(),
+            }
+        }
+    }
+
+    /// Writes the bits of a scalar of this type to `pointer`.
+    ///
+    /// # Safety
+    ///
+    /// Such a scalar can be written there.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn write(self, pointer: *mut u8, word: u64) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.size() {
+                1 => pointer.write(word as u8),
+                2 => pointer.cast::<u16>().write(word as u16),
+                4 => pointer.cast::<u32>().write(word as u32),
+                _ => pointer.cast::<u64>().write(word),
+            }
+        }
     }
 }
 

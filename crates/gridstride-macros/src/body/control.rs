@@ -3,10 +3,25 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprRange, Label, Lifetime, RangeLimits, Result};
+use syn::{Attribute, Expr, ExprRange, Label, Lifetime, LitInt, Meta, RangeLimits, Result};
 
-use super::{Recorder, refuse, return_label};
+use super::{Recorder, line, refuse, return_label};
 use crate::private;
+
+/// Takes `#[unroll]` or `#[unroll(copies)]` off a loop, and returns what it asks for.
+fn take_unroll(attributes: &mut Vec<Attribute>) -> Result<TokenStream> {
+    let Some(attribute) = attributes.extract_if(.., |it| it.path().is_ident("unroll")).last()
+    else {
+        return Ok(quote!(Unroll::Unsaid));
+    };
+    if let Meta::Path(_) = attribute.meta {
+        return Ok(quote!(Unroll::Fully));
+    }
+    match attribute.parse_args::<LitInt>().and_then(|copies| copies.base10_parse::<u32>()) {
+        Ok(copies @ 1..=1024) => Ok(quote!(Unroll::Times(#copies))),
+        _ => refuse(attribute, "write `#[unroll]`, or a number of copies as in `#[unroll(4)]`"),
+    }
+}
 
 impl Recorder {
     pub(super) fn control(&mut self, expr: &mut Expr) -> Result<TokenStream> {
@@ -28,13 +43,14 @@ impl Recorder {
                 Ok(quote!(Node::While(&Node::Bool(true), &#body)))
             }
             Expr::ForLoop(repeat) => self.scoped(|this| {
-                let span = repeat.expr.span();
+                let (span, unroll) = (repeat.expr.span(), take_unroll(&mut repeat.attrs)?);
                 let steps = this.expr(&mut repeat.expr)?;
                 let pattern = this.pattern(&repeat.pat)?;
                 let body = this.in_loop(&repeat.label, |this| this.block(&mut repeat.body))?;
                 let (private, range) = (private(span), &repeat.expr);
                 *repeat.expr = Expr::Verbatim(quote_spanned!(span=> #private::op::steps(#range)));
-                Ok(quote!(Node::For(#pattern, &#steps, &#body)))
+                let line = line(span);
+                Ok(quote!(Node::For(#pattern, &#steps, &#body, #unroll, #line)))
             }),
             Expr::Range(ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
                 let (start, end) = (self.expr(start)?, self.expr(end)?);
@@ -61,6 +77,12 @@ impl Recorder {
             Expr::Range(range) => refuse(range, "a kernel's ranges have both ends: write `a..b`"),
             Expr::Match(choice) => self.matching(choice),
             Expr::Let(test) => refuse(test.let_token, "a kernel has no `if let`: use `match`"),
+            Expr::Try(it) => {
+                refuse(it.question_token, "a kernel has no `?`: use `assert!` or `return`")
+            }
+            Expr::Block(it) => {
+                refuse(&it.label, "a kernel labels loops only: use `loop` and `break`")
+            }
             _ => refuse(expr, "this is outside the kernel language: see docs/kernels.md"),
         }
     }

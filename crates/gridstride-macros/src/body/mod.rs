@@ -3,15 +3,18 @@
 
 mod calls;
 mod control;
+mod macros;
 mod matching;
 mod operators;
+mod patterns;
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::ext::IdentExt;
+
 use syn::spanned::Spanned;
 use syn::{Block, Error, Expr, Lifetime, Lit, Pat, Result, Stmt, UnOp};
 
+use crate::function::Receiver;
 use crate::{hygienic, private};
 
 /// A body, ready to be put into its twin.
@@ -24,9 +27,14 @@ pub struct Recorded {
     pub block: TokenStream,
 }
 
-pub fn record(params: &[Pat], block: &Block, borrows_self: bool) -> Result<Recorded> {
+pub fn record(
+    params: &[Pat],
+    block: &Block,
+    receiver: Receiver,
+    tracks_caller: bool,
+) -> Result<Recorded> {
     refuse_cfg(block.to_token_stream())?;
-    let mut recorder = Recorder::default();
+    let mut recorder = Recorder { tracks_caller, ..Recorder::default() };
     let params = recorder.patterns(params)?;
     let mut block = block.clone();
     let body = recorder.block(&mut block)?;
@@ -40,12 +48,17 @@ pub fn record(params: &[Pat], block: &Block, borrows_self: bool) -> Result<Recor
             #(let #witnesses = #private::Witness::new();)*
         },
         description: quote!(#private::Function::recorded(
-            #borrows_self,
+            #receiver,
             {
                 #[allow(unused_imports)]
                 use #private::tree::*;
                 #[allow(unused_variables)]
-                static TREE: Tree = Tree { file: ::core::file!(), params: #params, body: #body };
+                static TREE: Tree = Tree {
+                    file: ::core::file!(),
+                    params: #params,
+                    body: #body,
+                    tracks_caller: #tracks_caller,
+                };
                 &TREE
             },
             ::std::vec::Vec::from([#(#slots),*]),
@@ -130,6 +143,7 @@ struct Recorder {
     /// The labels of the enclosing loops, innermost last.
     loops: Vec<Option<Lifetime>>,
     in_closure: bool,
+    tracks_caller: bool,
 }
 
 impl Recorder {
@@ -160,33 +174,6 @@ impl Recorder {
         result
     }
 
-    fn patterns<'a>(&mut self, all: impl IntoIterator<Item = &'a Pat>) -> Result<TokenStream> {
-        let all = all.into_iter().map(|it| self.pattern(it)).collect::<Result<Vec<_>>>()?;
-        Ok(quote!(&[#(#all),*]))
-    }
-
-    fn pattern(&mut self, pattern: &Pat) -> Result<TokenStream> {
-        match pattern {
-            Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-                self.locals.push(binding.ident.clone());
-                let name = binding.ident.unraw().to_string();
-                let mutable = binding.mutability.is_some();
-                Ok(quote!(Pattern::Bind { name: #name, mutable: #mutable }))
-            }
-            Pat::Wild(_) => Ok(quote!(Pattern::Ignore)),
-            Pat::Type(typed) => self.pattern(&typed.pat),
-            Pat::Paren(inner) => self.pattern(&inner.pat),
-            Pat::Tuple(tuple) => {
-                let parts = self.patterns(&tuple.elems)?;
-                Ok(quote!(Pattern::Tuple(#parts)))
-            }
-            _ => refuse(
-                pattern,
-                "a kernel binds names and tuples only: bind the value, then read its parts",
-            ),
-        }
-    }
-
     fn block(&mut self, block: &mut Block) -> Result<TokenStream> {
         let statements = self.scoped(|this| {
             block.stmts.iter_mut().map(|it| this.statement(it)).collect::<Result<Vec<_>>>()
@@ -210,8 +197,8 @@ impl Recorder {
                 Ok(quote!(Node::Discard(&#node)))
             }
             Stmt::Macro(call) => {
-                let (native, node) = self.assertion(&call.mac)?;
-                *statement = Stmt::Expr(native, Some(Default::default()));
+                let (native, node) = self.macro_call(&call.mac)?;
+                *statement = Stmt::Expr(native, call.semi_token);
                 Ok(node)
             }
             Stmt::Item(item) => refuse(item, "move this item out of the kernel"),
@@ -244,7 +231,7 @@ impl Recorder {
             Expr::Block(inner) if inner.label.is_none() => self.block(&mut inner.block),
             Expr::Unsafe(inner) => self.block(&mut inner.block),
             Expr::Macro(call) => {
-                let (native, node) = self.assertion(&call.mac)?;
+                let (native, node) = self.macro_call(&call.mac)?;
                 *expr = native;
                 Ok(node)
             }
@@ -298,28 +285,37 @@ impl Recorder {
     fn aggregate(&mut self, expr: &mut Expr) -> Result<TokenStream> {
         match expr {
             Expr::Tuple(tuple) => Ok(tuple_node(&self.exprs(&mut tuple.elems)?)),
-            Expr::Struct(literal) if literal.rest.is_none() => {
+            Expr::Struct(literal) => {
                 let fields = literal.fields.iter_mut().map(|field| {
                     field.colon_token.get_or_insert_default();
                     let name = field.member.to_token_stream().to_string();
                     self.expr(&mut field.expr).map(|value| quote!((#name, #value)))
                 });
                 let fields = fields.collect::<Result<Vec<_>>>()?;
-                Ok(quote!(Node::Record(&[#(#fields),*])))
+                let Some(base) = &mut literal.rest else {
+                    return Ok(quote!(Node::Record(&[#(#fields),*])));
+                };
+                let base = self.expr(base)?;
+                Ok(quote!(Node::Amend(&[#(#fields),*], &#base)))
             }
             Expr::Array(array) => {
-                let items = self.exprs(&mut array.elems)?;
-                Ok(quote!(Node::Array(&[#(#items),*])))
+                let (items, slot) = (self.exprs(&mut array.elems)?, self.array_slot(expr));
+                Ok(quote!(Node::Array(&[#(#items),*], #slot)))
             }
             Expr::Repeat(repeat) => {
-                let item = self.expr(&mut repeat.expr)?;
-                let (slot, witness) = self.slot(quote!(array_len()));
-                let private = private(expr.span());
-                *expr = Expr::Verbatim(quote!(#private::Witness::of(#witness, #expr)));
+                let (item, slot) = (self.expr(&mut repeat.expr)?, self.array_slot(expr));
                 Ok(quote!(Node::Repeat(&#item, #slot)))
             }
-            _ => refuse(expr, "a kernel spells out every field of a struct"),
+            _ => unreachable!("`expr` sends only aggregates here"),
         }
+    }
+
+    /// Adds the slot for the type of the array `expr`.
+    fn array_slot(&mut self, expr: &mut Expr) -> usize {
+        let span = expr.span();
+        let ((slot, witness), private) = (self.slot(quote_spanned!(span=> array())), private(span));
+        *expr = Expr::Verbatim(quote_spanned!(span=> #private::Witness::of(#witness, #expr)));
+        slot
     }
 }
 

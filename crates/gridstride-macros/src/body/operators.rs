@@ -1,11 +1,11 @@
-//! Operators, casts, subscripts and assertions. Each becomes a call into `gridstride_lang::op`, so
+//! Operators, casts and subscripts. Each becomes a call into `gridstride_lang::op`, so
 //! that it means the same in every build profile and a fault knows its line.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::punctuated::Punctuated;
+
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprBinary, ExprIndex, Lit, Macro, RangeLimits, Result, Token, Type, UnOp};
+use syn::{BinOp, Expr, ExprBinary, ExprIndex, RangeLimits, Result, Type, UnOp};
 
 use super::{Recorder, is_number, line, refuse, site};
 use crate::private;
@@ -73,6 +73,15 @@ fn check_assignee(target: &Expr) -> Result<()> {
     }
 }
 
+fn is_subscript(target: &Expr) -> bool {
+    matches!(target, Expr::Index(_))
+}
+
+/// Whether `target` may be a cell, which is updated through a shared reference.
+fn may_be_cell(target: &Expr) -> bool {
+    is_subscript(target) || matches!(target, Expr::Unary(it) if matches!(it.op, UnOp::Deref(_)))
+}
+
 /// Moves the index of `variable[index]` into a `let`, which it returns. Our subscripts borrow the
 /// variable first, unlike Rust's own, and would refuse `x[x.len() - 1] = 0`.
 fn hoist_index(target: &mut Expr) -> Option<TokenStream> {
@@ -112,10 +121,16 @@ impl Recorder {
             Expr::Assign(assign) => {
                 check_assignee(&assign.left)?;
                 let (place, value) = (self.expr(&mut assign.left)?, self.expr(&mut assign.right)?);
-                if let Some(index) = hoist_index(&mut assign.left) {
+                if is_subscript(&assign.left) {
+                    let index = hoist_index(&mut assign.left);
                     let (left, right, name) =
                         (&assign.left, &assign.right, value_name(&assign.right));
-                    *expr = Expr::Verbatim(quote!({ let #name = #right; #index #left = #name; }));
+                    let native = quote_spanned!(span=> {
+                        let #name = #right;
+                        #index
+                        #left.assign_in_kernel(#name);
+                    });
+                    *expr = Expr::Verbatim(native);
                 }
                 Ok(quote!(Node::Assign(&#place, &#value)))
             }
@@ -154,12 +169,19 @@ impl Recorder {
         Ok(if assigns {
             let (value, index) = (value_name(right), hoist_index(left));
             let place = Ident::new("place", Span::mixed_site().located_at(left.span()));
-            let native = quote_spanned!(span=> {
-                let #value = #right;
-                #index
-                let #place = &mut #left;
-                *#place = #function(*#place, #value, #site);
-            });
+            let update = if may_be_cell(left) {
+                let private = private(span);
+                let apply =
+                    quote_spanned!(span=> |#place, #value| #function(#place, #value, #site));
+                let op = quote!(#private::tree::Op::#op);
+                quote_spanned!(span=> (#left).update_in_kernel(#op, #value, #[inline(always)] #apply);)
+            } else {
+                quote_spanned!(span=>
+                    let #place = &mut #left;
+                    *#place = #function(*#place, #value, #site);
+                )
+            };
+            let native = quote_spanned!(span=> { let #value = #right; #index #update });
             (Expr::Verbatim(native), quote!(Node::Update(Op::#op, &#a, &#b, #line)))
         } else {
             let native = quote_spanned!(span=> #function(#left, #right, #site));
@@ -192,25 +214,5 @@ impl Recorder {
             (bound(&mut range.start)?, bound(&mut range.end)?);
         *index = Expr::Verbatim(quote_spanned!(span=> #private::op::Part(#start, #end, #site)));
         Ok(quote!(Node::Slice { base: &#base, start: #start_node, end: #end_node, line: #line }))
-    }
-
-    /// `assert!(condition)` or `assert!(condition, "message")`: its native form and its node.
-    pub(super) fn assertion(&mut self, call: &Macro) -> Result<(Expr, TokenStream)> {
-        if !call.path.is_ident("assert") {
-            return refuse(&call.path, "the only macro that a kernel can call is `assert!`");
-        }
-        let parts = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
-        let (mut condition, message) = match &parts.into_iter().collect::<Vec<_>>()[..] {
-            [condition] => (condition.clone(), quote!(::core::stringify!(#condition))),
-            [condition, Expr::Lit(text)] if matches!(text.lit, Lit::Str(_)) => {
-                (condition.clone(), quote!(#text))
-            }
-            _ => return refuse(call, "a kernel's `assert!` takes a condition and a plain message"),
-        };
-        let node = self.expr(&mut condition)?;
-        let span = call.path.span();
-        let (private, site, line) = (private(span), site(span), line(span));
-        let native = quote_spanned!(span=> #private::op::assert(#condition, #message, #site));
-        Ok((Expr::Verbatim(native), quote!(Node::Assert(&#node, #message, #line))))
     }
 }

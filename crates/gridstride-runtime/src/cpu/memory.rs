@@ -5,15 +5,23 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gridstride_lang::ScalarType;
 use memmap2::MmapMut;
 
 use crate::{DeviceId, Error, Result};
 
-const CACHE_LINE: usize = 64;
+/// A cache line, on which every buffer starts.
+pub const ALIGNMENT: usize = align_of::<Line>();
 const PAGE: usize = 4096;
 /// From this size on, huge pages pay.
 const LARGE: usize = 4 << 20;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Line([u8; 64]);
+
+impl Line {
+    pub const ZERO: Self = Self([0; 64]);
+}
 
 /// The size of the machine's memory in bytes.
 pub fn memory_size() -> u64 {
@@ -72,7 +80,7 @@ impl HostMemory {
     pub fn zeroed(bytes: usize) -> Option<Self> {
         check_memory(bytes as u128).ok()?;
         if bytes < LARGE {
-            let layout = Layout::from_size_align(bytes.max(1), CACHE_LINE).ok()?;
+            let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
             // SAFETY: the layout is not empty.
             let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
             return Some(Self { start, owner: Owner::Heap(layout) });
@@ -80,7 +88,7 @@ impl HostMemory {
         // Arrays that all start on a page boundary compete for the same cache sets, and loads from
         // one wait for stores to another. So each starts a few lines after the last.
         static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
-        let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) * 9 * CACHE_LINE % PAGE;
+        let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) * 9 * ALIGNMENT % PAGE;
         let mut mapping = MmapMut::map_anon(bytes + stagger).ok()?;
         // Without huge pages it is only slower.
         #[cfg(target_os = "linux")]
@@ -99,42 +107,6 @@ impl Drop for HostMemory {
         if let Owner::Heap(layout) = self.owner {
             // SAFETY: `start` was allocated with this layout.
             unsafe { alloc::dealloc(self.start.as_ptr(), layout) };
-        }
-    }
-}
-
-/// The bits of the scalar of type `ty` at `pointer`.
-///
-/// # Safety
-///
-/// Such a scalar can be read there.
-#[inline]
-pub unsafe fn read_word(pointer: *const u8, ty: ScalarType) -> u64 {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match ty.size() {
-            1 => pointer.read().into(),
-            2 => pointer.cast::<u16>().read().into(),
-            4 => pointer.cast::<u32>().read().into(),
-            _ => pointer.cast::<u64>().read(),
-        }
-    }
-}
-
-/// Writes the bits of a scalar of type `ty` to `pointer`.
-///
-/// # Safety
-///
-/// Such a scalar can be written there.
-#[inline]
-pub unsafe fn write_word(pointer: *mut u8, ty: ScalarType, word: u64) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match ty.size() {
-            1 => pointer.write(word as u8),
-            2 => pointer.cast::<u16>().write(word as u16),
-            4 => pointer.cast::<u32>().write(word as u32),
-            _ => pointer.cast::<u64>().write(word),
         }
     }
 }

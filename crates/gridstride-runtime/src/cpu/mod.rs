@@ -1,16 +1,21 @@
 //! The `cpu` back end: kernels run as native code, on a pool of threads, with vector instructions.
 
+mod accumulator;
 mod memory;
 mod pool;
+mod scan;
 mod schedule;
 mod simd;
 pub(crate) mod tiles;
 
-pub(crate) use memory::{HostMemory, read_word, write_word};
+pub use accumulator::Accumulator;
+pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;
-pub use schedule::{Accumulator, team_reduce};
-pub(crate) use schedule::{launch_reduce, launch_team};
+pub(crate) use scan::scan;
+use schedule::catch;
+pub use schedule::team_reduce;
+pub(crate) use schedule::{Split, launch, launch_team};
 
 /// The threads and instructions that kernels use here.
 pub(crate) fn describe() -> crate::Result<String> {

@@ -6,37 +6,53 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use gridstride_lang::{Words, fault};
+use gridstride_lang::reducer::Reducer;
+use gridstride_lang::{Element, fault};
 use rayon::ThreadPool;
 
 use super::pool;
 use super::simd::vectorised;
-use crate::{Error, Reducer, Result};
+use crate::{Error, Result};
 
-/// A range this long is worth waking threads for, however light its items.
+/// This many steps are worth waking threads for, however light they are.
 const ALWAYS_PARALLEL: usize = 1 << 17;
-/// A shorter one starts on the calling thread, and gets help once it has taken this long.
+/// Fewer start on the calling thread, and get help once they will take, or have taken, this long.
 const PATIENCE: Duration = Duration::from_micros(50);
 /// The least work for which a team, whose members meet again and again, is more than one thread.
 const TEAM_PARALLEL: usize = 1 << 17;
 
-/// The size of the pieces of `len` items: a power of two.
-fn piece_size(len: usize, least: usize) -> usize {
-    (len / 64).next_power_of_two().clamp(least, 8192)
+/// The items of a launch.
+#[derive(Clone, Copy)]
+pub struct Split {
+    pub len: usize,
+    /// The fewest that a thread takes at a time: a power of two.
+    pub least: usize,
+    /// How many steps each is known to have.
+    pub weight: usize,
+}
+
+impl Split {
+    /// The size of the pieces: a power of two.
+    fn piece(self) -> usize {
+        let most = (1_usize << 15).div_ceil(self.weight.max(1)).next_power_of_two();
+        (self.len / 64).next_power_of_two().min(most).max(self.least)
+    }
 }
 
 struct Tree<'a, V> {
     piece: usize,
     leaf: &'a (dyn Fn(Range<usize>) -> V + Sync),
     combine: &'a (dyn Fn(V, V) -> V + Sync),
+    /// The first piece's value, if it has been run.
+    first: Option<V>,
     /// The pool to move to, and when.
     help: Option<(&'static ThreadPool, Instant)>,
 }
 
-impl<V: Send> Tree<'_, V> {
+impl<V: Element> Tree<'_, V> {
     fn run(&self, range: Range<usize>) -> V {
         if range.len() <= self.piece {
-            return (self.leaf)(range);
+            return self.first.filter(|_| range.start == 0).unwrap_or_else(|| (self.leaf)(range));
         }
         let middle = range.start + range.len().div_ceil(self.piece) / 2 * self.piece;
         let (left, right) = (|| self.run(range.start..middle), || self.run(middle..range.end));
@@ -47,16 +63,32 @@ impl<V: Send> Tree<'_, V> {
         };
         (self.combine)(left, right)
     }
+
+    fn launch(mut self, kernel: &'static str, Split { len, weight, .. }: Split) -> Result<V> {
+        let pool = (pool::threads()? > 1 && len > self.piece).then(pool::pool).transpose()?;
+        catch(kernel, || {
+            if let Some(pool) = pool {
+                let mut due = Instant::now();
+                if len.saturating_mul(weight) < ALWAYS_PARALLEL {
+                    self.first = Some((self.leaf)(0..self.piece));
+                    if due.elapsed() * (len / self.piece) as u32 <= PATIENCE {
+                        due += PATIENCE;
+                    }
+                }
+                self.help = Some((pool, due));
+            }
+            self.run(0..len)
+        })
+    }
 }
 
 #[inline(always)]
-fn run_tree<V: Words>(
-    len: usize,
-    piece: usize,
-    help: Option<(&'static ThreadPool, Instant)>,
+fn with_tree<V: Element, T>(
+    split: Split,
     reducer: impl Reducer<V>,
     leaf: impl Fn(Range<usize>) -> V + Copy + Sync,
-) -> V {
+    run: impl FnOnce(Tree<'_, V>) -> T,
+) -> T {
     // With its own copy of `leaf`, a piece keeps the captures in registers across its stores.
     let leaf = |range| {
         vectorised(
@@ -64,94 +96,44 @@ fn run_tree<V: Words>(
             move || leaf(range),
         )
     };
-    Tree { piece, leaf: &leaf, combine: &|a, b| reducer.combine(a, b), help }.run(0..len)
+    run(Tree {
+        piece: split.piece(),
+        leaf: &leaf,
+        combine: &|a, b| reducer.combine(a, b),
+        first: None,
+        help: None,
+    })
 }
 
-/// A whole launch: combines `leaf`'s values for pieces of `0..len`, each `least` long or longer.
+/// A whole launch: combines `leaf`'s values for the pieces of `split`.
 #[inline(always)]
-pub fn launch_reduce<V: Words>(
+pub fn launch<V: Element>(
     kernel: &'static str,
-    len: usize,
-    least: usize,
+    split: Split,
     reducer: impl Reducer<V>,
     leaf: impl Fn(Range<usize>) -> V + Copy + Sync,
 ) -> Result<V> {
-    let piece = piece_size(len, least);
-    let patience = if len < ALWAYS_PARALLEL { PATIENCE } else { Duration::ZERO };
-    let can_share = pool::threads()? > 1 && len > 2 * piece;
-    let help = if can_share { Some((pool::pool()?, Instant::now() + patience)) } else { None };
-    fault::catch(|| run_tree(len, piece, help, reducer, leaf))
-        .map_err(|fault| Error::fault(kernel, fault))
+    with_tree(split, reducer, leaf, |tree| tree.launch(kernel, split))
+}
+
+/// Runs code of `kernel`'s, and turns its fault into an error.
+pub fn catch<T>(kernel: &'static str, code: impl FnOnce() -> T) -> Result<T> {
+    fault::catch(code).map_err(|fault| Error::fault(kernel, fault))
 }
 
 /// Runs a team's kernel, which takes about `steps` steps between meetings, on one thread.
 pub fn launch_team(kernel: &'static str, steps: usize, body: impl FnOnce() + Send) -> Result<()> {
-    let body = || fault::catch(body);
-    let outcome =
-        if pool::threads()? > 1 && steps >= TEAM_PARALLEL { pool::install(body)? } else { body() };
-    outcome.map_err(|fault| Error::fault(kernel, fault))
+    let body = || catch(kernel, body);
+    if pool::threads()? > 1 && steps >= TEAM_PARALLEL { pool::install(body)? } else { body() }
 }
 
 /// One collective of a team: combines `leaf`'s values for pieces of `0..len`, each of which starts
 /// at a multiple of 1024. `leaf` must be `#[inline(always)]` to get vector instructions.
 #[inline(always)]
-pub fn team_reduce<V: Words>(
+pub fn team_reduce<V: Element>(
     len: usize,
     reducer: impl Reducer<V>,
     leaf: impl Fn(Range<usize>) -> V + Copy + Sync,
 ) -> V {
-    run_tree(len, piece_size(len, 1024), None, reducer, leaf)
-}
-
-/// Combines values in `N` independent lanes, which vectorises and keeps rounding errors small.
-pub struct Accumulator<V, R, const N: usize = 64> {
-    lanes: [V; N],
-    reducer: R,
-}
-
-impl<V: Words, R: Reducer<V>, const N: usize> Accumulator<V, R, N> {
-    /// Starts with nothing.
-    #[inline(always)]
-    pub fn new(reducer: R) -> Self {
-        const { assert!(N.is_power_of_two()) };
-        Self { lanes: [reducer.identity(); N], reducer }
-    }
-
-    /// Combines `item(index)` for each index in `range`.
-    #[inline(always)]
-    pub fn reduce(reducer: R, range: Range<usize>, item: impl Fn(usize) -> V) -> V {
-        let mut accumulator = Self::new(reducer);
-        accumulator.add(range, item);
-        accumulator.total()
-    }
-
-    /// Takes in `item(index)` for each index in `range`.
-    #[inline(always)]
-    pub fn add(&mut self, range: Range<usize>, item: impl Fn(usize) -> V) {
-        let mut first = range.start;
-        while first < range.end {
-            // Without values there are no lanes, and one long loop is best.
-            let count = if V::COUNT == 0 { range.end - first } else { N.min(range.end - first) };
-            for lane in 0..count {
-                let value = item(first + lane);
-                if V::COUNT > 0 {
-                    self.lanes[lane] = self.reducer.combine(self.lanes[lane], value);
-                }
-            }
-            first += count;
-        }
-    }
-
-    /// All values, combined.
-    #[inline(always)]
-    pub fn total(mut self) -> V {
-        let mut width = N;
-        while width > 1 {
-            width /= 2;
-            for lane in 0..width {
-                self.lanes[lane] = self.reducer.combine(self.lanes[lane], self.lanes[lane + width]);
-            }
-        }
-        self.lanes[0]
-    }
+    with_tree(Split { len, least: 1024, weight: 4 }, reducer, leaf, |tree| tree.run(0..len))
 }

@@ -25,6 +25,8 @@ pub struct Array {
 pub enum Input {
     /// These bits, for every element.
     Uniform(ScalarType, u64),
+    /// The array's first element, for every element.
+    First(Array),
     Array(Array),
     /// The output's old values. They are copied, or the loop would have to assume any overlap.
     Output(Array),
@@ -115,10 +117,20 @@ impl<'a, const N: usize> Tiles<'a, N> {
     }
 
     /// Gets ready for `len` elements. Call it once, first.
-    pub fn prepare(&mut self, len: usize) {
+    ///
+    /// # Safety
+    ///
+    /// Every [`Input::First`] has an element.
+    pub unsafe fn prepare(&mut self, len: usize) {
         for (input, tile) in self.inputs.iter().zip(&mut self.tiles) {
             match *input {
                 Input::Uniform(ty, bits) => tile.prepare(len.min(TILE), ty, bits),
+                Input::First(array) => {
+                    // SAFETY: the caller's promise.
+                    tile.prepare(len.min(TILE), array.stored, unsafe {
+                        array.stored.read(array.at(0))
+                    });
+                }
                 Input::Array(array) | Input::Output(array) if array.stored.is_half() => {
                     tile.prepare(len.min(TILE), ScalarType::F32, 0);
                 }
@@ -136,7 +148,7 @@ impl<'a, const N: usize> Tiles<'a, N> {
         std::array::from_fn(|position| {
             let tile = self.tiles[position].start();
             match self.inputs[position] {
-                Input::Uniform(..) => {}
+                Input::Uniform(..) | Input::First(_) => {}
                 Input::Array(array) if !array.stored.is_half() => {
                     return array.at(range.start).cast_const();
                 }

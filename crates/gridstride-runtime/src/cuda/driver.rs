@@ -14,12 +14,14 @@ const OLDEST_DRIVER: i32 = 12_000;
 const FUNCTIONS: &str = "\
     cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSynchronize cuDeviceGet cuDeviceGetAttribute \
     cuDeviceGetCount cuDeviceGetName cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 \
-    cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventSynchronize cuInit \
-    cuLaunchCooperativeKernel cuLaunchKernel cuMemAllocFromPoolAsync cuMemAlloc_v2 \
-    cuMemFreeAsync cuMemFreeHost cuMemFree_v2 cuMemHostAlloc cuMemPoolCreate \
-    cuMemPoolSetAttribute cuMemPoolTrimTo cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 \
-    cuMemsetD8Async cuModuleGetFunction cuModuleLoadData cuStreamCreate cuStreamDestroy_v2 \
-    cuStreamSynchronize cuStreamWaitEvent";
+    cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventElapsedTime cuEventRecord \
+    cuEventSynchronize cuFuncGetAttribute cuFuncSetAttribute cuGraphDestroy cuGraphExecDestroy \
+    cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchCooperativeKernel cuLaunchKernel \
+    cuMemAllocFromPoolAsync cuMemAlloc_v2 cuMemFreeAsync cuMemFreeHost cuMemFree_v2 \
+    cuMemHostAlloc cuMemPoolCreate cuMemPoolSetAttribute cuMemPoolTrimTo cuMemcpyDtoHAsync_v2 \
+    cuMemcpyHtoDAsync_v2 cuMemsetD8Async cuModuleGetFunction cuModuleLoadData \
+    cuOccupancyMaxActiveBlocksPerMultiprocessor cuStreamBeginCapture_v2 cuStreamCreate \
+    cuStreamDestroy_v2 cuStreamEndCapture cuStreamSynchronize cuStreamWaitEvent";
 
 /// Calls a function of the driver and turns its status into a `Result`.
 macro_rules! call {

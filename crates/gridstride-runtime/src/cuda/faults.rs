@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use gridstride_lang::fault::Fault;
 
 use super::driver::{call, query};
-use super::stream::lock;
+
 use super::{Gpu, Stream};
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 /// The kernel and the fault for each number from 1 on.
 static CHECKS: Mutex<Vec<(&'static str, Fault)>> = Mutex::new(Vec::new());
@@ -22,6 +22,9 @@ pub fn register(kernel: &'static str, checks: Vec<Fault>) -> u64 {
     all.extend(checks.into_iter().map(|fault| (kernel, fault)));
     tag
 }
+
+/// Where the counter for grid barriers lies after a cell: in another cache line.
+const ARRIVALS: usize = 128;
 
 /// One word of device memory: zero, or the number of a failed check.
 pub struct FaultCell {
@@ -35,8 +38,13 @@ impl FaultCell {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         let _entered = gpu.enter()?;
         // SAFETY: the context is current.
-        let address = unsafe { query!(cuMemAlloc_v2(size_of::<u64>()))? };
+        let address = unsafe { query!(cuMemAlloc_v2(ARRIVALS + size_of::<u64>()))? };
         Ok(Self { gpu, address, unclaimed: Mutex::default() })
+    }
+
+    /// The address of the stream's counter for grid barriers.
+    pub fn arrivals(&self) -> u64 {
+        self.address + ARRIVALS as u64
     }
 
     /// Clears the cell, in which `stream` found `record`, and returns the error for that.

@@ -18,6 +18,8 @@ pub struct Gpu {
     pub ordinal: usize,
     pub multiprocessors: usize,
     pub memory: u64,
+    /// The most bytes that a block can share.
+    pub(super) shared_memory: usize,
     pub(super) target: Target,
     name: String,
     has_pools: bool,
@@ -71,6 +73,9 @@ impl Gpu {
                 ordinal,
                 multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
                 memory: query!(cuDeviceTotalMem_v2(handle))? as u64,
+                shared_memory: get(
+                    Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                )? as usize,
                 target: Target::new(architecture, driver_major),
                 name: CStr::from_bytes_until_nul(&name)
                     .unwrap_or_default()

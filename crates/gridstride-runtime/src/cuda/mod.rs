@@ -8,12 +8,16 @@ mod driver;
 mod emit;
 mod faults;
 mod gpu;
+mod launch;
+mod log;
 mod nvrtc;
 mod stream;
+mod timing;
 mod transfer;
 
 pub use code::Code;
 pub use driver::{check_not_forked, is_gpu_visible};
-pub use emit::source;
+pub use emit::{Bounds, source};
 pub use gpu::Gpu;
+pub use launch::{Command, Graph};
 pub use stream::Stream;

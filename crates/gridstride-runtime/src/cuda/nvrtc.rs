@@ -21,20 +21,21 @@ pub struct Target {
     pub architecture: u32,
     /// The newest NVRTC that knows the architecture and whose cubins the driver loads.
     pub newest_major: u32,
+    pub fast_math: bool,
 }
 
 impl Target {
     pub fn new(architecture: u32, driver_major: u32) -> Self {
         let newest =
             if architecture < OLDEST_ARCHITECTURE_OF_13 { OLDEST_MAJOR } else { NEWEST_MAJOR };
-        Self { architecture, newest_major: newest.min(driver_major) }
+        Self { architecture, newest_major: newest.min(driver_major), fast_math: false }
     }
 
     pub fn options(self) -> [String; 3] {
-        // Only `mul_add` may fuse, or the devices would disagree.
+        // Unless the kernel asks, only `mul_add` may fuse, or the devices would disagree.
         [
             format!("--gpu-architecture=sm_{}", self.architecture),
-            "--fmad=false".into(),
+            if self.fast_math { "--use_fast_math" } else { "--fmad=false" }.into(),
             "--std=c++17".into(),
         ]
     }

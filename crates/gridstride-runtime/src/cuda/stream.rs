@@ -1,38 +1,41 @@
-//! A CUDA stream: memory in the order of its work, launches and waiting.
+//! A CUDA stream: memory in the order of its work, and waiting.
 
-use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cudarc::driver::sys::{self, CUresult};
 
 use super::driver::{call, check, query};
 use super::faults::FaultCell;
 use super::gpu::Entered;
+use super::timing::Timing;
 use super::transfer::Staging;
-use super::{Code, Gpu};
-use crate::{Result, Shape};
+use super::{Gpu, log};
+use crate::{Result, lock, profile};
 
 pub struct Stream {
     gpu: &'static Gpu,
     pub(super) handle: sys::CUstream,
+    /// How many streams were made before it.
+    pub(super) number: usize,
     /// Where this stream's kernels record a fault.
-    fault_cell: Arc<FaultCell>,
+    pub(super) fault_cell: Arc<FaultCell>,
     /// The cells that the next wait must look at: its own after a kernel that can fault, and those
     /// of the streams whose results it uses.
     suspects: Mutex<Vec<Arc<FaultCell>>>,
     staging: Mutex<Option<Staging>>,
+    /// The address of the log, once a kernel has needed one.
+    log: OnceLock<Result<u64>>,
+    has_printed: AtomicBool,
+    queueing: Mutex<()>,
+    pub(super) timings: Mutex<Vec<Timing>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and the staging memory is locked.
 unsafe impl Send for Stream {}
 // SAFETY: as above.
 unsafe impl Sync for Stream {}
-
-/// Nothing behind these locks is left half-changed by a panic.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Stream {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
@@ -41,8 +44,21 @@ impl Stream {
         // SAFETY: the context is current.
         let handle =
             unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
-        let stream =
-            Self { gpu, handle, fault_cell, suspects: Mutex::default(), staging: Mutex::default() };
+        static STREAMS: AtomicUsize = AtomicUsize::new(0);
+        let number = STREAMS.fetch_add(1, Ordering::Relaxed);
+        let (suspects, staging, log, has_printed, queueing, timings) = Default::default();
+        let stream = Self {
+            gpu,
+            handle,
+            number,
+            fault_cell,
+            suspects,
+            staging,
+            log,
+            has_printed,
+            queueing,
+            timings,
+        };
         // SAFETY: the cell is one word, and lives as long as the stream.
         unsafe { stream.zero(stream.fault_cell.address, size_of::<u64>())? };
         Ok(stream)
@@ -100,7 +116,7 @@ impl Stream {
     /// # Safety
     ///
     /// This stream may write `bytes` bytes at `address`.
-    pub unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
+    pub(super) unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
         let _entered = self.gpu.enter()?;
         // SAFETY: the caller's promise.
         unsafe { call!(cuMemsetD8Async(address, 0, bytes, self.handle)) }
@@ -112,8 +128,11 @@ impl Stream {
     ///
     /// `from` can be read and this stream may write `to`, for `bytes` bytes.
     pub unsafe fn upload(&self, from: *const u8, to: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.with_staging(|staging| unsafe { staging.upload(self.handle, from, to, bytes) })
+        self.with_staging(|staging| {
+            // SAFETY: the caller's promise.
+            let copy = || unsafe { staging.upload(self.handle, from, to, bytes) };
+            self.timed("copy", "upload", || profile::size(bytes), copy)
+        })
     }
 
     /// Waits as [`wait`](Self::wait) does, and copies from the device.
@@ -123,24 +142,95 @@ impl Stream {
     /// This stream may read `from` and `to` can be written, for `bytes` bytes.
     pub unsafe fn download(&self, from: u64, to: *mut u8, bytes: usize) -> Result<()> {
         self.with_staging(|staging| {
-            let mut suspects = std::mem::take(&mut *lock(&self.suspects));
-            // One cell rides along with the data, which saves a wait in the usual case.
-            let mut transfer = (from, to, bytes);
-            loop {
-                let cell = suspects.pop();
-                let ((from, to, bytes), word) = (transfer, cell.as_ref().map(|cell| cell.address));
-                // SAFETY: the caller's promise, and the cell is kept alive.
-                let record = unsafe { staging.download(self.handle, from, to, bytes, word)? };
-                if let Some(cell) = cell.filter(|_| record != 0) {
-                    self.suspect(&suspects);
-                    return Err(cell.take(self, record));
-                }
-                if suspects.is_empty() {
-                    return self.fault_cell.claim();
-                }
-                transfer.2 = 0;
-            }
+            self.print_log(staging)?;
+            // SAFETY: the caller's promise.
+            let mut copy = || unsafe { self.download_with_faults(staging, from, to, bytes) };
+            let outcome = match bytes {
+                0 => copy(),
+                _ => self.timed("copy", "download", || profile::size(bytes), copy),
+            };
+            outcome.and(self.report_timings())
         })
+    }
+
+    unsafe fn download_with_faults(
+        &self,
+        staging: &mut Staging,
+        from: u64,
+        to: *mut u8,
+        mut bytes: usize,
+    ) -> Result<()> {
+        let mut suspects = std::mem::take(&mut *lock(&self.suspects));
+        // One cell rides along with the data, which saves a wait in the usual case.
+        loop {
+            let cell = suspects.pop();
+            let word = cell.as_ref().map(|cell| cell.address);
+            // SAFETY: the caller's promise, and the cell is kept alive.
+            let record = unsafe { staging.download(self.handle, from, to, bytes, word)? };
+            if let Some(cell) = cell.filter(|_| record != 0) {
+                self.suspect(&suspects);
+                return Err(cell.take(self, record));
+            }
+            if suspects.is_empty() {
+                return self.fault_cell.claim();
+            }
+            bytes = 0;
+        }
+    }
+
+    /// Keeps other threads from queueing what must not come between two commands.
+    pub(super) fn hold(&self) -> MutexGuard<'_, ()> {
+        lock(&self.queueing)
+    }
+
+    /// Says what the next wait must look for.
+    pub(super) fn expect(&self, fault: bool, lines: bool) {
+        if fault {
+            self.suspect(std::slice::from_ref(&self.fault_cell));
+        }
+        if lines {
+            self.has_printed.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// The address of the log. The context is current.
+    pub(super) fn log(&self) -> Result<u64> {
+        // SAFETY: the memory has room for the header, which the driver copies before it returns.
+        let create = || unsafe {
+            let address = query!(cuMemAlloc_v2((log::HEADER + log::CAPACITY) * size_of::<u64>()))?;
+            let header: [u64; log::HEADER] = [log::CAPACITY as u64, 0];
+            call!(cuMemcpyHtoDAsync_v2(
+                address,
+                header.as_ptr().cast(),
+                size_of_val(&header),
+                self.handle
+            ))?;
+            Ok(address)
+        };
+        self.log.get_or_init(create).clone()
+    }
+
+    fn print_log(&self, staging: &mut Staging) -> Result<()> {
+        if !self.has_printed.swap(false, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let (_queueing, word) = (self.hold(), size_of::<u64>());
+        let (count, lines) = (self.log()? + word as u64, self.log()? + (log::HEADER * word) as u64);
+        // SAFETY: these words lie in the log, and `words` has room for them.
+        unsafe {
+            let wanted =
+                staging.download(self.handle, 0, ptr::null_mut(), 0, Some(count))? as usize;
+            let mut words = vec![0_u64; wanted.min(log::CAPACITY)];
+            staging.download(
+                self.handle,
+                lines,
+                words.as_mut_ptr().cast(),
+                words.len() * word,
+                None,
+            )?;
+            log::print(&words, wanted);
+            self.zero(count, word)
+        }
     }
 
     /// Waits for the work queued so far, and reports its first fault.
@@ -188,73 +278,24 @@ impl Stream {
         self.suspect(&theirs);
         Ok(())
     }
-
-    /// Queues a kernel.
-    ///
-    /// # Safety
-    ///
-    /// `words` are arguments for `code`'s parameters, and this stream may use their buffers.
-    pub unsafe fn launch(
-        &self,
-        code: &Code,
-        shape: Shape,
-        cooperative: bool,
-        words: &[u64],
-    ) -> Result<()> {
-        let _entered = self.gpu.enter()?;
-        let function = code.function(self.gpu)?;
-        let report = code.fault_tag().map(|tag| [self.fault_cell.address, tag]);
-        // The driver reads as many bytes as each parameter has, and they come first in a word.
-        const { assert!(cfg!(target_endian = "little")) };
-        let words = words.iter().chain(report.iter().flatten());
-        let mut params: Vec<*mut c_void> =
-            words.map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
-        let (blocks, threads, params) =
-            (shape.blocks as u32, shape.threads as u32, params.as_mut_ptr());
-        // SAFETY: the caller's promise.
-        unsafe {
-            if cooperative {
-                call!(cuLaunchCooperativeKernel(
-                    function,
-                    blocks,
-                    1,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    0,
-                    self.handle,
-                    params
-                ))?;
-            } else {
-                call!(cuLaunchKernel(
-                    function,
-                    blocks,
-                    1,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    0,
-                    self.handle,
-                    params,
-                    ptr::null_mut()
-                ))?;
-            }
-        }
-        if report.is_some() {
-            self.suspect(std::slice::from_ref(&self.fault_cell));
-        }
-        Ok(())
-    }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let Ok(_entered) = self.gpu.enter() else { return };
-        // SAFETY: the handle is ours. Its work must end before the cell and the staging are freed.
-        _ = unsafe {
-            call!(cuStreamSynchronize(self.handle)).and(call!(cuStreamDestroy_v2(self.handle)))
+        let Ok(_entered) = self.gpu.enter() else {
+            // A forked child must not touch the parent's events.
+            return std::mem::forget(std::mem::take(&mut self.timings));
         };
+        if *self.has_printed.get_mut() {
+            _ = self.with_staging(|staging| self.print_log(staging));
+        }
+        _ = self.report_timings();
+        // SAFETY: these are ours. The work must end before the cell and the staging are freed.
+        unsafe {
+            _ = call!(cuStreamSynchronize(self.handle)).and(call!(cuStreamDestroy_v2(self.handle)));
+            if let Some(Ok(log)) = self.log.get() {
+                _ = call!(cuMemFree_v2(*log));
+            }
+        }
     }
 }

@@ -1,75 +1,198 @@
-//! Checks a launch's arguments and flattens them into words.
+//! Checks a launch's arguments, flattens them into words, and hands the work to its stream.
 
+use std::sync::Arc;
+
+use gridstride_lang::Element;
+use gridstride_lang::element::ElementType;
 use gridstride_lang::ir::Access;
-use gridstride_lang::param::{Binding, Param};
+use gridstride_lang::param::{Binder, Form, Params, RawSlice, Region};
+use smallvec::SmallVec;
 
-use super::Signature;
-use crate::{Error, Result, Stream};
+use super::program::Program;
+use super::step::Native;
+use super::{Geometry, Signature, Step};
+use crate::buffer::Allocation;
+use crate::{Buffer, Error, Reduced, Result, Stream, cpu, graph};
+
+/// The most shared memory that a block has on any GPU.
+pub const MAX_SCRATCH: usize = 227 << 10;
+/// A GPU takes 4 KiB of arguments, a few of which the back end adds.
+const MAX_WORDS: usize = 500;
+
+pub type Words = SmallVec<[u64; 32]>;
 
 /// The arguments of one launch, in the order of its program's parameters.
 pub struct Arguments<'a> {
     pub stream: &'a Stream,
     pub signature: &'static Signature,
+    pub scratch_bytes: usize,
+    form: Form<'a>,
     /// One for a scalar; an address and a length for a buffer.
-    pub words: Vec<u64>,
+    words: Words,
     /// Each other stream that a buffer was made on, and whether the kernel writes such a buffer.
-    pub foreign: Vec<(Stream, bool)>,
-    /// The number of indices, in a launch whose threads can own elements.
-    len: Option<usize>,
+    foreign: Vec<(Stream, bool)>,
+    /// During a capture: each buffer's memory, and whether the kernel writes it.
+    uses: Vec<(Arc<Allocation>, bool)>,
+    may_be_replayed: bool,
+    /// The name of what is being bound.
+    name: &'static str,
+    refusal: Option<Error>,
 }
 
 impl<'a> Arguments<'a> {
-    pub fn new(stream: &'a Stream, signature: &'static Signature, len: Option<usize>) -> Self {
-        Self { stream, signature, words: Vec::with_capacity(16), foreign: Vec::new(), len }
+    #[inline]
+    pub fn new(stream: &'a Stream, signature: &'static Signature, form: Form<'a>) -> Self {
+        let (scratch_bytes, words, foreign, uses, may_be_replayed, name, refusal) =
+            Default::default();
+        Self {
+            stream,
+            signature,
+            scratch_bytes,
+            form,
+            words,
+            foreign,
+            uses,
+            may_be_replayed,
+            name,
+            refusal,
+        }
     }
 
-    /// Appends the argument for a parameter of type `P`, and returns its native form.
-    pub fn bind<P: Param>(&mut self, arg: &P::Arg) -> Result<P::Raw> {
-        let mut outcome = Ok(());
-        let raw = P::bind(arg, &mut |binding| {
-            if outcome.is_ok() {
-                outcome = self.push(binding);
-            }
-        });
-        outcome.map(|()| raw)
+    /// Appends one of the launch's own sizes.
+    pub fn size(&mut self, size: usize) {
+        self.words.push(size as u64);
     }
 
-    pub fn push(&mut self, binding: Binding<'_>) -> Result<()> {
-        let (region, access) = match binding {
-            Binding::Scalar(word) => {
-                self.words.push(word);
-                return Ok(());
-            }
-            Binding::Buffer(region, access) => (region, access),
-        };
-        let Some(home) = region.owner.downcast_ref::<Stream>() else {
-            return Err(self.invalid("an argument is not one of gridstride's buffers"));
-        };
-        let (here, there) = (self.stream.device(), home.device());
-        if here != there {
-            return Err(self.invalid(format!("cannot launch on {here} with a buffer on {there}")));
+    /// Appends the kernel's arguments, and returns their native form.
+    pub fn bind<P: Params>(&mut self, args: &P::Arg) -> Result<P::Raw> {
+        let raw = P::bind_all(args, self);
+        self.check().map(|()| raw)
+    }
+
+    /// Appends the launch's own output.
+    pub fn output(&mut self, region: Region<'_>, access: Access) -> Result<()> {
+        self.name = "out";
+        self.buffer(region, access);
+        self.check()
+    }
+
+    /// Appends two buffers of zeros: a result that `values` more follow, and `counters` words.
+    pub fn workspace<V: Element>(
+        &mut self,
+        values: usize,
+        counters: usize,
+    ) -> Result<(Reduced<V>, RawSlice<V>)> {
+        let offset = ((1 + values) * size_of::<V>()).next_multiple_of(cpu::ALIGNMENT);
+        let memory =
+            Allocation::zeroed(self.stream, (offset + counters * size_of::<u32>()) as u128)?;
+        let raw = RawSlice::bind(memory.region(0, 1 + values), Access::Shared, self);
+        self.buffer(memory.region(offset, counters), Access::Shared);
+        Ok((Reduced(Buffer::over(memory, 1)), raw))
+    }
+
+    /// The first refusal so far.
+    pub fn check(&mut self) -> Result<()> {
+        if self.words.len() > MAX_WORDS {
+            let count = self.words.len();
+            return Err(self.signature.invalid(format!(
+                "the arguments have {count} scalars, but the limit is {MAX_WORDS}: pass arrays as buffers"
+            )));
         }
-        match (access, self.len) {
-            (Access::Own, None) => return Err(self.invalid("only an indexed kernel owns elements")),
-            (Access::Own, Some(len)) if len != region.len => {
-                let found = region.len;
-                return Err(self.invalid(format!(
-                    "cannot launch over {len} indices with an output of {found} elements"
-                )));
-            }
-            _ => {}
+        self.refusal.take().map_or(Ok(()), Err)
+    }
+
+    /// Runs `work` on `cpu`: now, or in each replay if the stream is capturing.
+    ///
+    /// # Safety
+    ///
+    /// `work` holds no borrow, whatever its type says, and touches no memory but these arguments'.
+    pub unsafe fn run_natively(self, work: impl Fn() -> Result<()> + Send + Sync) -> Result<()> {
+        let name = self.signature.name;
+        if self.stream.recorder().is_none() {
+            let _alone = self.may_be_replayed.then(Allocation::exclude_replays);
+            return Step::run_native(name, &work);
         }
-        let writes = access != Access::Read;
-        match self.foreign.iter_mut().find(|(known, _)| known.is(home)) {
-            Some((_, is_written)) => *is_written |= writes,
-            None if home.is(self.stream) => {}
-            None => self.foreign.push((home.clone(), writes)),
+        // SAFETY: the caller's promise, and the graph keeps the memory.
+        let work =
+            unsafe { std::mem::transmute::<Box<Native<'_>>, Box<Native<'static>>>(Box::new(work)) };
+        self.submit(|_| Step::Native(name, work))
+    }
+
+    /// Runs or records `program`.
+    ///
+    /// # Safety
+    ///
+    /// These are arguments for its parameters, and it is right on a grid of this geometry.
+    pub unsafe fn run(self, program: &'static Program, geometry: Geometry) -> Result<()> {
+        self.submit(|words| Step::Program { program, geometry, words })
+    }
+
+    fn submit(mut self, step: impl FnOnce(Words) -> Step) -> Result<()> {
+        self.check()?;
+        let (stream, step) = (self.stream, step(self.words));
+        if let Some(recorder) = stream.recorder() {
+            graph::record(recorder, step, &self.uses)
+        } else if stream.as_cuda().is_some() {
+            // SAFETY: each buffer's own stream, which frees it, is ordered before and after this.
+            stream.ordered_with(&self.foreign, |queue| unsafe { queue.submit(&step.command()) })
+        } else {
+            let _alone = self.may_be_replayed.then(Allocation::exclude_replays);
+            step.run_on_host(stream)
         }
+    }
+}
+
+impl Binder for Arguments<'_> {
+    fn form(&self) -> Form<'_> {
+        self.form
+    }
+
+    fn start(&mut self, position: usize) {
+        self.name = self.signature.params[position];
+    }
+
+    fn scalar(&mut self, word: u64) {
+        self.words.push(word);
+    }
+
+    fn buffer(&mut self, region: Region<'_>, access: Access) {
         self.words.extend([region.address, region.len as u64]);
-        Ok(())
+        let Some(memory) = region.owner.downcast_ref::<Arc<Allocation>>() else {
+            return self.refuse("is not one of gridstride's buffers".to_owned());
+        };
+        let (here, there, writes) =
+            (self.stream.device(), memory.home.device(), access != Access::Read);
+        if here != there {
+            return self.refuse(format!("is on {there}, but the launch is on {here}"));
+        }
+        memory.note_if_foreign(self.stream, writes, &mut self.foreign);
+        self.may_be_replayed |= memory.may_be_replayed();
+        if self.stream.recorder().is_some() {
+            self.uses.push((memory.clone(), writes));
+        }
     }
 
-    fn invalid(&self, problem: impl std::fmt::Display) -> Error {
-        self.signature.invalid(problem)
+    fn scratch(&mut self, element: &ElementType, len: usize) -> usize {
+        let offset = self.scratch_bytes;
+        let end = offset as u128 + len as u128 * element.size as u128;
+        if end > MAX_SCRATCH as u128 {
+            self.refuse(format!(
+                "brings the shared memory to {end} bytes, but no GPU has more than {MAX_SCRATCH}"
+            ));
+        } else if element.align > cpu::ALIGNMENT {
+            self.refuse(format!(
+                "has elements that are aligned to more than {} bytes",
+                cpu::ALIGNMENT
+            ));
+        } else {
+            self.scratch_bytes = (end as usize).next_multiple_of(cpu::ALIGNMENT);
+        }
+        self.words.extend([offset as u64, len as u64]);
+        offset
+    }
+
+    fn refuse(&mut self, problem: String) {
+        let Self { refusal, signature, name, .. } = self;
+        refusal.get_or_insert_with(|| signature.invalid(format!("`{name}` {problem}")));
     }
 }

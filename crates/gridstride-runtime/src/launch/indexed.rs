@@ -1,123 +1,97 @@
 //! Launches of indexed kernels, which read anything and write what they own.
 
+use gridstride_lang::Element;
 use gridstride_lang::call::Call;
-use gridstride_lang::ir::Expr;
-use gridstride_lang::lower::{Builder, Lowered, Value};
-use gridstride_lang::param::{Binding, Params};
-use gridstride_lang::{Scalar, ScalarType, Words};
+use gridstride_lang::lower::Builder;
+use gridstride_lang::param::{Form, Params, Visit};
+use gridstride_lang::reducer::Reducer;
 
 use super::Signature;
 use super::arguments::Arguments;
+use super::body::{Body, size_param};
 use super::program::Recipe;
-use super::skeleton::{Skeleton, launch_reduction};
-use crate::cpu::{self, Accumulator};
-use crate::{Buffer, DeviceId, Reduced, Reducer, Result, Stream};
-
-/// The fewest indices that a CPU thread takes at a time. An index can be much work.
-const LEAST_PIECE: usize = 16;
-/// The same in a reduction, where each piece ends by adding up its accumulator's lanes.
-const LEAST_REDUCED_PIECE: usize = 64;
+pub use super::scan::scan;
+use super::sink::{Combine, Combiner, Discard, Sink, Total};
+use crate::cpu::{self, Accumulator, Split};
+use crate::{DeviceId, Reduced, Result, Stream};
 
 /// Runs `kernel` for each index below `len`.
-pub fn for_each<P: Params, C: Call>(
+pub fn launch<P: Params, C: Call>(
     stream: &Stream,
     signature: &'static Signature,
-    kernel: impl Fn(usize, P) -> C + Copy + Sync,
+    kernel: impl Fn(usize, P) -> C + Copy + Send + Sync,
     len: usize,
     args: P::Arg,
 ) -> Result<()> {
-    let (arguments, raw) = bind::<P>(stream, signature, len, &args)?;
-    if stream.device() == DeviceId::Cpu {
-        return run_natively(signature, kernel, len, raw, LEAST_PIECE, (), drop);
-    }
-    let build =
-        |builder: &mut Builder, _: &[_]| lower::<P, C, _, ()>(builder, signature, |_| Value::UNIT);
-    Recipe::new(&build).launch(stream.limits().streaming(len), &arguments)
+    run(stream, signature, kernel, len, Discard, &args)
 }
 
 /// Runs `kernel` for each index below `len`, and combines its values.
-pub fn reduce<P: Params, T: Scalar, C: Call<Output = T>, R: Reducer<T::Compute>>(
+pub fn reduce<P: Params, T: Element, C: Call<Output = T>>(
     stream: &Stream,
     signature: &'static Signature,
-    kernel: impl Fn(usize, P) -> C + Copy + Sync,
+    kernel: impl Fn(usize, P) -> C + Copy + Send + Sync,
     len: usize,
-    reducer: R,
+    reducer: impl Reducer<T::Widened>,
     args: P::Arg,
-) -> Result<Reduced<T::Compute>> {
-    let (arguments, raw) = bind::<P>(stream, signature, len, &args)?;
+) -> Result<Reduced<T::Widened>> {
+    run(stream, signature, kernel, len, Combine(reducer), &args)
+}
+
+fn run<P: Params, C: Call, S: Sink<C::Output>>(
+    stream: &Stream,
+    signature: &'static Signature,
+    kernel: impl Fn(usize, P) -> C + Copy + Send + Sync,
+    len: usize,
+    sink: S,
+    args: &P::Arg,
+) -> Result<S::Returned> {
+    signature.check_len(len)?;
+    let mut arguments = Arguments::new(stream, signature, Form::Flat(len));
+    arguments.size(len);
+    let (raw, reducer) = (arguments.bind::<P>(args)?, sink.reducer());
     if stream.device() == DeviceId::Cpu {
-        let total =
-            run_natively(signature, kernel, len, raw, LEAST_REDUCED_PIECE, reducer, T::cast)?;
-        return Buffer::from_slice(stream, &[total]).map(Reduced);
+        // An index can be much work, but a reduction's piece ends by adding up its lanes.
+        let split =
+            Split { len, least: if size_of::<S::Value>() == 0 { 1 } else { 16 }, weight: 1 };
+        let work = move || {
+            cpu::launch(
+                signature.name,
+                split,
+                reducer,
+                #[inline(always)]
+                move |range| {
+                    Accumulator::<_, _>::reduce(
+                        reducer,
+                        range,
+                        #[inline(always)]
+                        move |index| {
+                            // SAFETY: the arguments were bound for this length, and each index comes once.
+                            S::accept(
+                                kernel(index, unsafe { P::from_raw(&raw, Visit::flat(&index)) })
+                                    .run(),
+                            )
+                        },
+                    )
+                },
+            )
+        };
+        // SAFETY: the work holds raw arguments alone.
+        return unsafe { S::run_natively(arguments, work) };
     }
     let build = |builder: &mut Builder, _: &[_]| {
-        let widen = |value: Value| value.scalar().cast(T::Compute::TYPE).into();
-        let total = lower::<P, C, T::Compute, R>(builder, signature, widen)?;
-        Skeleton::<T::Compute, R>::finish(builder, total)
+        let (len, body) =
+            (size_param(builder, "len"), Body::declare::<P, C>(builder, signature, 0));
+        let (combiner, accept) =
+            (Combiner::declare(builder), S::accept_lowered as fn(&mut _, _) -> _);
+        let total = combiner.fold(builder, len, move |builder, index| {
+            body.call_at(builder, index).map(|value| accept(builder, value))
+        })?;
+        S::finish(builder, &combiner, Total::OfThread(total))
     };
-    launch_reduction(Recipe::new(&build), len, arguments)
-}
-
-fn bind<'a, P: Params>(
-    stream: &'a Stream,
-    signature: &'static Signature,
-    len: usize,
-    args: &P::Arg,
-) -> Result<(Arguments<'a>, P::Raw)> {
-    // Below this, adding a stride to an index cannot wrap.
-    if isize::try_from(len).is_err() {
-        return Err(
-            signature.invalid(format!("cannot launch over {len} indices: the limit is 2^63 - 1"))
-        );
+    let limits = stream.limits();
+    // SAFETY: the arguments follow the parameters, and the loop suits any grid.
+    unsafe {
+        sink.run(Recipe::new(&build), limits.covering(len, S::most_blocks(limits)), arguments)
     }
-    let mut arguments = Arguments::new(stream, signature, Some(len));
-    arguments.push(Binding::Scalar(len as u64))?;
-    let raw = arguments.bind::<P>(args)?;
-    Ok((arguments, raw))
-}
-
-#[inline(always)]
-fn run_natively<P: Params, C: Call, V: Words>(
-    signature: &Signature,
-    kernel: impl Fn(usize, P) -> C + Copy + Sync,
-    len: usize,
-    raw: P::Raw,
-    least_piece: usize,
-    reducer: impl Reducer<V>,
-    convert: impl Fn(C::Output) -> V + Copy + Sync,
-) -> Result<V> {
-    cpu::launch_reduce(
-        signature.name,
-        len,
-        least_piece,
-        reducer,
-        #[inline(always)]
-        move |range| {
-            Accumulator::<_, _>::reduce(
-                reducer,
-                range,
-                #[inline(always)]
-                // SAFETY: the caller holds the borrows, each output has `len` elements, and each
-                // index comes up once.
-                move |index| convert(kernel(index, unsafe { P::from_raw(raw, index) }).run()),
-            )
-        },
-    )
-}
-
-/// The loop over the indices, and this thread's total.
-fn lower<P: Params, C: Call, V: Words, R: Reducer<V>>(
-    builder: &mut Builder,
-    signature: &Signature,
-    convert: fn(Value) -> Value,
-) -> Lowered {
-    let len = builder.scalar_param("len", ScalarType::U64);
-    // Plain functions, since the loop's body must not borrow the lifetimes in `P` and `C`.
-    let (names, function) = (signature.params, C::function as fn() -> _);
-    let declare: fn(&mut Builder, &[&str], &Expr) -> Vec<Value> = P::declare_all;
-    Skeleton::<V, R>::fold(builder, len, move |builder, index| {
-        let mut args = declare(builder, names, &index);
-        args.insert(0, index.into());
-        builder.call(function(), &args).map(convert)
-    })
 }

@@ -45,7 +45,7 @@ pub trait Operand<T>: AsSource {}
 
 /// A type of element that can hold the results of a kernel that returns `T`.
 #[diagnostic::on_unimplemented(message = "a buffer of `{Self}` cannot hold results of type `{T}`")]
-pub trait Stores<T>: Scalar {}
+pub trait Stores<T>: Scalar<Compute = T> {}
 
 impl<S: Scalar> Stores<S::Compute> for S {}
 

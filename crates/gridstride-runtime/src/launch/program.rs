@@ -1,113 +1,190 @@
 //! Lowered kernels, made once for each instance and kept for the life of the process.
 
 use std::any::TypeId;
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
+use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
 
-use gridstride_lang::ir;
+use gridstride_lang::ir::{self, Space, Stmt};
 use gridstride_lang::lower::{Builder, Lowered};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, MAX_SCRATCH};
 use super::operand::Layout;
-use super::{Shape, Signature, debugging};
+use super::{Geometry, Shape, Signature, debugging};
 use crate::stream::Queue;
-use crate::{Error, Result, SimOptions, cuda, sim};
+use crate::{Error, Result, cuda, profile, sim};
+
+/// The most shared memory that a kernel can declare for itself.
+const MAX_STATIC_SHARED: usize = 48 << 10;
+
+pub type Layouts = SmallVec<[Layout; 8]>;
 
 /// Everything that a program's code depends on.
 pub struct Recipe<'a> {
+    key: Key,
+    build: &'a dyn Fn(&mut Builder, &[Layout]) -> Lowered,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
     /// The type of `build`. A closure has its own type in each instance of the launch around it,
     /// so this tells kernels and their generics apart, and is the same from every crate.
     instance: TypeId,
-    build: &'a Build<'a>,
     /// For an element-wise kernel: how each operand is stored.
-    layouts: Vec<Layout>,
+    layouts: Layouts,
     /// The most threads in a block, which bounds the registers of each.
     max_threads: usize,
-    /// Whether blocks wait for each other, so that all must be resident at once.
-    cooperative: bool,
+    /// Whether a block may have fewer.
+    threads_vary: bool,
 }
-
-type Build<'a> = dyn Fn(&mut Builder, &[Layout]) -> Lowered + 'a;
-type Key = (TypeId, Vec<Layout>, usize);
 
 pub struct Program {
     kernel: ir::Kernel,
+    signature: &'static Signature,
+    bounds: cuda::Bounds,
+    shared_bytes: usize,
+    has_grid_barrier: bool,
     simulated: OnceLock<sim::Code>,
     cuda: OnceLock<cuda::Code>,
 }
 
 impl<'a> Recipe<'a> {
-    /// The program that `build` writes down, for blocks of the usual size that do not wait for each
-    /// other. What it writes may depend on its type and on the layouts, and on nothing else.
+    /// The program that `build` writes down, for each size of block that it is launched with. What
+    /// it writes may depend on its type and on the layouts, and on nothing else.
     pub fn new<F: Fn(&mut Builder, &[Layout]) -> Lowered>(build: &'a F) -> Self {
-        let (instance, max_threads) = (typeid::of::<F>(), Shape::USUAL_THREADS);
-        Self { instance, build, layouts: Vec::new(), max_threads, cooperative: false }
+        let key = Key {
+            instance: typeid::of::<F>(),
+            layouts: Layouts::new(),
+            max_threads: 0,
+            threads_vary: false,
+        };
+        Self { key, build }
     }
 
-    pub fn with_layouts(self, layouts: Vec<Layout>) -> Self {
-        Self { layouts, ..self }
+    pub fn with_layouts(self, layouts: Layouts) -> Self {
+        Self { key: Key { layouts, ..self.key }, ..self }
     }
 
-    pub fn with_max_threads(self, max_threads: usize) -> Self {
-        Self { max_threads, ..self }
-    }
-
-    pub fn cooperative(self) -> Self {
-        Self { cooperative: true, ..self }
+    /// One program for blocks of any size up to this.
+    pub fn with_threads_up_to(self, max_threads: usize) -> Self {
+        Self { key: Key { max_threads, threads_vary: true, ..self.key }, ..self }
     }
 
     /// Runs the program, and builds it first if this is its first launch.
-    pub fn launch(self, shape: Shape, arguments: &Arguments<'_>) -> Result<()> {
-        let Arguments { stream, words, foreign, .. } = arguments;
-        if stream.as_cuda().is_some() {
+    ///
+    /// # Safety
+    ///
+    /// The arguments are those for its parameters, and it is right on a grid of this shape.
+    pub unsafe fn launch(mut self, shape: Shape, arguments: Arguments<'_>) -> Result<()> {
+        if arguments.stream.as_cuda().is_some() {
             // Before any lock, which may have been held when the process was forked.
             cuda::check_not_forked()?;
         }
-        let (max_threads, cooperative) = (self.max_threads, self.cooperative);
+        self.key.max_threads = self.key.max_threads.max(shape.threads);
         let program = self.program(arguments.signature)?;
-        let for_cuda =
-            || program.cuda.get_or_init(|| cuda::Code::new(&program.kernel, max_threads));
-        let simulate = |seed| {
-            let code = program.simulated.get_or_init(|| sim::Code::new(&program.kernel));
-            // SAFETY: the words are those of this program's parameters, in host memory and borrowed.
-            let outcome = unsafe { sim::run(code, shape, words, seed) };
-            outcome.map_err(|fault| Error::fault(program.kernel.name, fault))
-        };
-        match stream.queue() {
-            Queue::Cpu => simulate(0),
-            Queue::Sim(SimOptions { seed, compile_for }) => {
-                compile_for.iter().try_for_each(|&arch| for_cuda().check_compiles(arch))?;
-                simulate(*seed)
-            }
-            Queue::Cuda(queue) => {
-                let homes = || foreign.iter().filter_map(|(home, it)| Some((home.as_cuda()?, *it)));
-                homes().try_for_each(|(home, _)| queue.follow(home, true))?;
-                // SAFETY: the words are those of this program's parameters. Each buffer's own
-                // stream, which frees it, is ordered before and after the launch.
-                unsafe { queue.launch(for_cuda(), shape, cooperative, words)? };
-                homes().try_for_each(|(home, is_written)| home.follow(queue, is_written))?;
-                if debugging::waits_after_launch() { queue.wait() } else { Ok(()) }
-            }
-        }
+        let geometry = program.fit(shape, &arguments)?;
+        // SAFETY: the caller's promise.
+        unsafe { arguments.run(program, geometry) }
     }
 
-    fn program(self, signature: &'static Signature) -> Result<Arc<Program>> {
-        static PROGRAMS: LazyLock<RwLock<HashMap<Key, Arc<Program>>>> =
+    fn program(self, signature: &'static Signature) -> Result<&'static Program> {
+        static PROGRAMS: LazyLock<RwLock<FxHashMap<Key, &'static Program>>> =
             LazyLock::new(RwLock::default);
-        let Self { instance, build, layouts, max_threads, .. } = self;
-        let key = (instance, layouts, max_threads);
-        if let Some(known) = PROGRAMS.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return Ok(known.clone());
+        if let Some(known) = PROGRAMS.read().unwrap_or_else(PoisonError::into_inner).get(&self.key)
+        {
+            return Ok(known);
         }
-        let kernel =
-            Builder::kernel(signature.name, |builder| build(builder, &key.1)).map_err(|error| {
-                Error::Compile { kernel: signature.name, message: error.to_string() }
-            })?;
-        if debugging::prints(kernel.name) {
-            eprintln!("{}", cuda::source(&kernel, max_threads).text);
-        }
-        let program = Program { kernel, simulated: OnceLock::new(), cuda: OnceLock::new() };
+        let program = self.build(signature)?;
         let mut programs = PROGRAMS.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(programs.entry(key).or_insert_with(|| Arc::new(program)).clone())
+        Ok(programs.entry(self.key).or_insert_with(|| Box::leak(Box::new(program))))
+    }
+
+    fn build(&self, signature: &'static Signature) -> Result<Program> {
+        let Key { ref layouts, max_threads, threads_vary, .. } = self.key;
+        let refuse = |message| Error::Compile { kernel: signature.name, message };
+        let threads = (!threads_vary).then_some(max_threads as u32);
+        let kernel =
+            Builder::kernel(signature.name, threads, |builder| (self.build)(builder, layouts))
+                .map_err(|error| refuse(error.to_string()))?;
+        let shared_bytes = kernel.body.iter().map(shared_bytes).sum();
+        if shared_bytes > MAX_STATIC_SHARED {
+            return Err(refuse(format!(
+                "it declares {shared_bytes} bytes of shared memory, but the limit is \
+                 {MAX_STATIC_SHARED}: take the large arrays as `DynamicShared`"
+            )));
+        }
+        let max_threads = signature.max_threads.unwrap_or(max_threads);
+        let bounds = cuda::Bounds { max_threads, min_blocks: signature.min_blocks };
+        if debugging::prints(kernel.name) {
+            eprintln!("{}", cuda::source(&kernel, bounds).text);
+        }
+        let has_grid_barrier = Stmt::any(&kernel.body, &|it| matches!(it, Stmt::GridBarrier(_)));
+        let (simulated, cuda) = Default::default();
+        Ok(Program { kernel, signature, bounds, shared_bytes, has_grid_barrier, simulated, cuda })
+    }
+}
+
+fn shared_bytes(statement: &Stmt) -> usize {
+    match *statement {
+        Stmt::Array { pointer, len, space: Space::Block } => len
+            .saturating_mul(pointer.ty.element().size)
+            .min(u32::MAX as usize)
+            .next_multiple_of(16),
+        _ => statement.children().map(shared_bytes).sum(),
+    }
+}
+
+impl Program {
+    pub fn for_cuda(&self) -> &cuda::Code {
+        self.cuda
+            .get_or_init(|| cuda::Code::new(&self.kernel, self.bounds, self.signature.fast_math))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`sim::run`].
+    pub unsafe fn simulate(&self, geometry: Geometry, words: &[u64], seed: u64) -> Result<()> {
+        let (name, code) =
+            (self.kernel.name, self.simulated.get_or_init(|| sim::Code::new(&self.kernel)));
+        // SAFETY: the caller's promise.
+        let run = || unsafe { sim::run(code, geometry, words, seed) };
+        profile::on_host("kernel", name, || geometry.details(), run)
+            .map_err(|fault| Error::fault(name, fault))
+    }
+
+    /// The grid for `shape` on the launch's device, if that has room for it.
+    fn fit(&self, shape: Shape, arguments: &Arguments<'_>) -> Result<Geometry> {
+        let (Shape { blocks, threads, .. }, scratch_bytes) = (shape, arguments.scratch_bytes);
+        let (device, gpu) =
+            (arguments.stream.device(), arguments.stream.as_cuda().map(cuda::Stream::gpu));
+        if let Queue::Sim(options) = arguments.stream.queue() {
+            options.compile_for.iter().try_for_each(|&it| self.for_cuda().check_compiles(it))?;
+        }
+        let room = match gpu {
+            Some(gpu) if scratch_bytes > 0 => self.for_cuda().most_scratch(gpu)?,
+            _ => MAX_SCRATCH - self.shared_bytes,
+        };
+        if scratch_bytes > room {
+            return Err(self.signature.invalid(format!(
+                "a block asks for {scratch_bytes} bytes of shared memory, but {device} has room for {room}"
+            )));
+        }
+        let is_cooperative = shape.is_cooperative || self.has_grid_barrier;
+        let resident = |on_host| {
+            gpu.map_or(Ok(on_host), |gpu| {
+                self.for_cuda().resident_blocks(gpu, threads, scratch_bytes)
+            })
+        };
+        let blocks = blocks.map_or_else(|| resident(sim::RESIDENT_BLOCKS), Ok)?;
+        if is_cooperative
+            && let most = resident(sim::MAX_RESIDENT_THREADS / threads)?
+            && blocks > most
+        {
+            return Err(self.signature.invalid(format!(
+                "a cooperative launch runs all {blocks} blocks at once, but {device} holds {most}: \
+                 use `Shape::resident`"
+            )));
+        }
+        Ok(Geometry { blocks, threads, scratch_bytes, is_cooperative })
     }
 }

@@ -1,15 +1,21 @@
 //! The levels at which a kernel's threads work together, written in the kernel language.
 
+mod block;
 mod columns;
+mod device_team;
 mod grid;
+mod lanes;
 mod reduce;
-mod reducer;
+mod scan;
+mod scratch;
 mod team;
 
 pub use columns::{Columns, ColumnsMut, Indices};
+pub use device_team::DeviceTeam;
 pub use grid::{Grid, has_lanes};
 pub use gridstride_lang::ir::WARP_SIZE;
-pub use reduce::warp_reduce;
-pub(crate) use reduce::{grid_reduce, grid_reduce_scratch};
-pub use reducer::{Max, Min, Reducer, Sum};
-pub use team::DeviceTeam;
+pub use lanes::{Lanes, warp_reduce};
+pub(crate) use reduce::{Members, fold, gather_totals};
+pub(crate) use scan::{scan_tile, tile_len, tree_len};
+pub use scratch::{DynamicShared, InBuffer, InScratch, Scratch, TeamSlice};
+pub use team::Team;

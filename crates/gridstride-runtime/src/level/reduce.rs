@@ -1,106 +1,130 @@
-//! Reductions over a warp, a block and a grid. Each groups its values the same way in every run.
+//! Reductions over a range. Each groups its values the same way in every run.
 
-use gridstride_lang::{Scalar, SharedSlice, Words};
+use gridstride_lang::cell::Order;
+use gridstride_lang::reducer::Reducer;
+use gridstride_lang::steps::Counter;
+use gridstride_lang::{Element, SharedSlice};
 use gridstride_macros::device;
 
-use super::{Grid, Reducer, WARP_SIZE};
+use super::{Grid, WARP_SIZE};
 
-/// The most scalars that one reduction carries.
-pub const MAX_WORDS: usize = 4;
+/// How many items a thread takes at once, so that their loads overlap.
+const BATCH: usize = 4;
 
-/// Where the blocks' totals start in a grid's scratch memory. Before them is a counter, which has
-/// a cache line to itself.
-pub const TOTALS: usize = 16;
-
-/// Combines `value` over each group of `width` neighbouring lanes. The first of them has the total.
-///
-/// # Safety
-///
-/// Every lane of the warp gets here with the same `width`, a power of two up to the warp's size.
-#[device]
-pub unsafe fn warp_reduce<V: Words>(
+/// The whole warps that share a range, as one of their threads sees them.
+#[derive(Clone, Copy)]
+pub struct Members {
     grid: Grid,
-    width: usize,
-    reducer: impl Reducer<V>,
-    mut value: V,
+    rank: usize,
+    count: usize,
+}
+
+#[device]
+impl Grid {
+    pub(crate) fn members(self) -> Members {
+        Members { grid: self, rank: self.index(), count: self.blocks() * self.threads() }
+    }
+
+    pub(super) fn block_members(self) -> Members {
+        Members { grid: self, rank: self.thread(), count: self.threads() }
+    }
+}
+
+#[device]
+impl Members {
+    pub(super) fn stride(self, len: usize) -> Counter<usize> {
+        Counter { start: self.rank, end: len, step: self.count }
+    }
+}
+
+/// This thread's part of `item(index)` for each index below `len`, combined. The parts, combined in
+/// the order of the threads, give the whole. Every member gets here.
+#[device]
+pub fn fold<V: Element, R: Reducer<V>>(
+    members: Members,
+    len: usize,
+    reducer: R,
+    item: impl Fn(usize) -> V,
 ) -> V {
-    for step in 0..5 {
-        let distance = 1_u32 << step;
-        if distance < width as u32 {
-            // SAFETY: `width` is the same in all lanes, so all take this branch.
-            value = reducer.combine(value, unsafe { grid.shuffle_xor(value, distance) });
-        }
+    if !R::COMMUTES {
+        return fold_in_order(members, len, reducer, item);
     }
-    value
-}
-
-/// Combines `value` over the block, with a barrier on the way. Thread 0 has the total.
-///
-/// # Safety
-///
-/// Every thread of the block gets here, and passes another barrier before it gets here again.
-#[device]
-pub unsafe fn block_reduce<V: Words>(grid: Grid, reducer: impl Reducer<V>, value: V) -> V {
-    assert!(const { V::COUNT <= MAX_WORDS });
-    let totals = grid.shared::<u64, { WARP_SIZE * MAX_WORDS }>();
-    // SAFETY: a block has at most as many warps as a warp has lanes. Each warp writes its own
-    // words before the barrier, and they are read after it.
-    unsafe {
-        let mut total = warp_reduce(grid, WARP_SIZE, reducer, value);
-        if grid.lane() == 0 {
-            grid.put(totals, grid.warp() * V::COUNT, total);
-        }
-        grid.barrier();
-        if grid.warp() == 0 {
-            total = reducer.identity();
-            if grid.lane() < grid.threads() / WARP_SIZE {
-                total = grid.take(totals, grid.lane() * V::COUNT, total);
+    let (mut total, mut rest) = (reducer.identity(), members.stride(len));
+    if const { size_of::<V>() > 0 } {
+        let step = rest.step;
+        let batches =
+            Counter { end: len.saturating_sub((BATCH - 1) * step), step: BATCH * step, ..rest };
+        for first in batches {
+            for k in 0..BATCH {
+                total = reducer.combine(total, item(first + k * step));
             }
-            total = warp_reduce(grid, WARP_SIZE, reducer, total);
+            rest.start = first + BATCH * step;
         }
-        total
     }
+    for index in rest {
+        total = reducer.combine(total, item(index));
+    }
+    total
 }
 
-/// How many words of scratch memory [`grid_reduce`] needs.
-pub fn grid_reduce_scratch(blocks: usize) -> usize {
-    TOTALS + blocks
+/// Each warp takes one run of the range, and its first lane has the total.
+#[device]
+fn fold_in_order<V: Element>(
+    members: Members,
+    len: usize,
+    reducer: impl Reducer<V>,
+    item: impl Fn(usize) -> V,
+) -> V {
+    let (warp, step) = (members.grid.lanes(WARP_SIZE), BATCH * WARP_SIZE);
+    let share = len.div_ceil(members.count * BATCH) * step;
+    let start = members.rank / WARP_SIZE * share;
+    let mut total = reducer.identity();
+    for first in (Counter { start, end: len.min(start + share), step }) {
+        let (first, mut run) = (first + warp.rank() * BATCH, reducer.identity());
+        for k in 0..BATCH {
+            if first + k < len {
+                run = reducer.combine(run, item(first + k));
+            }
+        }
+        run = warp.reduce_to_first(reducer, run);
+        if warp.rank() == 0 {
+            total = reducer.combine(total, run);
+        }
+    }
+    total
 }
 
-/// Combines `value` over the grid into `result[0]`. No block waits for another: the one that
-/// finishes last adds up the blocks' totals, in the order of their numbers.
+/// Combines the blocks' totals, which their first threads have, into `totals[0]`. No block waits
+/// for another: the one that finishes last adds them up, in the order of their numbers.
 ///
 /// # Safety
 ///
-/// Every thread of the grid gets here once. `scratch` is large enough and starts out zero, `result`
-/// is not empty, and nothing else uses either.
+/// Every thread of the grid gets here once. `totals` has one more element than there are blocks,
+/// `arrivals` has one that is zero, and nothing else uses either.
 #[device]
-pub unsafe fn grid_reduce<T: Scalar>(
+pub unsafe fn gather_totals<V: Element>(
     grid: Grid,
-    reducer: impl Reducer<T>,
-    value: T,
-    scratch: SharedSlice<u64>,
-    result: SharedSlice<T>,
+    reducer: impl Reducer<V>,
+    own: V,
+    totals: SharedSlice<V>,
+    arrivals: SharedSlice<u32>,
 ) {
-    let is_last = grid.shared::<bool, 1>();
     // SAFETY: each block's total is published by its addition to the counter. The last addition
     // acquires all of them, and the barrier passes that on to the rest of its block.
     unsafe {
-        let total = block_reduce(grid, reducer, value);
+        let mut is_last = false;
         if grid.thread() == 0 {
-            grid.put(scratch, TOTALS + grid.block(), total);
-            is_last.set(0, grid.fetch_add(scratch, 0, 1) + 1 == grid.blocks() as u64);
+            totals.set(1 + grid.block(), own);
+            let earlier =
+                arrivals.atomics().as_slice().get_unchecked(0).fetch_add(1, Order::ACQ_REL);
+            is_last = earlier as usize + 1 == grid.blocks();
         }
-        grid.barrier();
-        if is_last.get(0) {
-            let (mut total, mut block) = (reducer.identity(), grid.thread());
-            while block < grid.blocks() {
-                total = reducer.combine(total, grid.take(scratch, TOTALS + block, total));
-                block += grid.threads();
-            }
-            total = block_reduce(grid, reducer, total);
+        if grid.hand_out(is_last, 0) {
+            let part =
+                fold(grid.block_members(), grid.blocks(), reducer, |block| totals.get(1 + block));
+            let total = grid.block_total(reducer, part);
             if grid.thread() == 0 {
-                result.set(0, total);
+                totals.set(0, total);
             }
         }
     }

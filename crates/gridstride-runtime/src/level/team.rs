@@ -1,176 +1,227 @@
-//! The team that is a whole device.
+//! Teams: nested parallelism that is the same on every device.
 
-use gridstride_lang::ir::Expr;
+use std::ops::Range;
+
+use gridstride_lang::cell::{Atomics, Volatiles};
 use gridstride_lang::lower::Value;
-use gridstride_lang::{SharedSlice, Words};
+use gridstride_lang::reducer::{Prefix, Reducer, Scan};
+use gridstride_lang::steps::Counter;
+use gridstride_lang::{Element, Scalar, element};
 use gridstride_macros::device;
 
-use super::reduce::{MAX_WORDS, TOTALS, block_reduce};
-use super::{Columns, ColumnsMut, Grid, Reducer, WARP_SIZE, has_lanes, warp_reduce};
-use crate::cpu::{self, Accumulator};
+use super::{Grid, TeamSlice, fold, has_lanes};
+use crate::cpu::Accumulator;
 
-/// All threads of a device, which run a kernel as one sequential program with parallel steps.
+/// Threads that run a kernel as one sequential program, in which each *collective* is a parallel
+/// step. On a GPU they are a block. On a CPU one thread runs the program, and a collective is a
+/// loop with vector instructions.
 ///
-/// An iterative method can thus be a single launch that keeps its scalars in variables. On a GPU
-/// every thread runs the sequential part, with the same values, and the threads meet at the end of
-/// each collective. On a CPU one thread runs it, and each collective is a parallel loop.
-///
-/// Safe code cannot tell the threads apart, and touches a [`SharedSlice`] only through collectives.
-/// So all threads take the same path, and none races with another.
-pub struct DeviceTeam {
+/// Outside the collectives the kernel cannot tell its threads apart: an atomic update or a
+/// `println!` there happens once. Each collective sees all that came before it, and ends with a
+/// barrier. So a team has no race, and no barrier that only some threads reach.
+pub struct Team {
     grid: Grid,
-    /// A counter of arrivals, then two banks of the blocks' totals.
-    scratch: SharedSlice<'static, u64>,
-    /// How many times the blocks have met.
-    meetings: u64,
+    index: usize,
+    count: usize,
 }
 
-impl DeviceTeam {
-    /// The most blocks in a team.
-    pub(crate) const MAX_BLOCKS: usize = 5 * WARP_SIZE;
-    const BANK: usize = Self::MAX_BLOCKS * MAX_WORDS;
-    /// The length of `scratch`, which must start out zero.
-    pub(crate) const SCRATCH: usize = TOTALS + 2 * Self::BANK;
-
-    pub(crate) fn native(scratch: SharedSlice<'static, u64>) -> Self {
-        Self { grid: Grid::UNUSED, scratch, meetings: 0 }
+impl Team {
+    #[inline(always)]
+    pub(crate) fn native(index: usize, count: usize) -> Self {
+        Self { grid: Grid::UNUSED, index, count }
     }
 
-    pub(crate) fn lowered(scratch: Value) -> Value {
-        let meetings = Expr::constant(0_u64).into();
-        Value::Record(vec![("grid", Value::UNIT), ("scratch", scratch), ("meetings", meetings)])
+    pub(crate) fn lowered(index: Value, count: Value) -> Value {
+        Value::Record(vec![("grid", Grid::LOWERED), ("index", index), ("count", count)])
     }
 }
 
 #[device]
-impl DeviceTeam {
-    /// Replaces each of the first `len` rows of `outputs` by `step(that row, the row of inputs)`.
-    pub fn update<O: ColumnsMut, I: Columns>(
-        &mut self,
-        len: usize,
-        outputs: O,
-        inputs: I,
-        step: impl Fn(O::Row, I::Row) -> O::Row + Copy + Sync,
-    ) {
-        self.update_reduce(len, outputs, inputs, (), move |old, row| (step(old, row), ()));
+#[track_caller]
+impl Team {
+    /// This team's number.
+    pub fn index(&self) -> usize {
+        self.index
     }
 
-    /// As [`update`](Self::update), and combines a second value from each step.
-    pub fn update_reduce<O: ColumnsMut, I: Columns, V: Words>(
+    /// The number of teams.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Waits for all threads. Every collective does, so code from Kokkos can drop its barriers.
+    pub fn barrier(&mut self) {
+        if has_lanes() {
+            // SAFETY: all threads of a team take the same path.
+            unsafe { self.grid.barrier() };
+        }
+    }
+
+    /// Has one thread compute a value, and gives it to all.
+    #[lower(|builder, args| builder.once(V::ELEMENT, |builder| builder.apply(&args[1], &[])))]
+    pub fn broadcast<V: Element>(&mut self, value: impl Fn() -> V) -> V {
+        value()
+    }
+
+    /// Calls `body` for each index.
+    pub fn for_each(&mut self, range: Range<usize>, body: impl Fn(usize)) {
+        let (Range { start, end }, grid) = (range, self.grid);
+        if has_lanes() {
+            let steps = grid.block_members().stride(end.saturating_sub(start));
+            in_parallel(move || {
+                for offset in steps {
+                    body(start + offset);
+                }
+            });
+        } else {
+            for index in start..end {
+                body(index);
+            }
+        }
+        self.barrier();
+    }
+
+    /// Combines `item(index)` for each index. Half types are widened first.
+    pub fn reduce<T: Element>(
         &mut self,
-        len: usize,
-        outputs: O,
-        inputs: I,
-        reducer: impl Reducer<V>,
-        step: impl Fn(O::Row, I::Row) -> (O::Row, V) + Copy + Sync,
-    ) -> V {
-        assert!(outputs.covers(len) && inputs.covers(len), "a collective's slice is too short");
-        // SAFETY: each row below `len` is visited by one thread, and the threads meet afterwards.
-        unsafe {
-            let compute = move |outputs: O, index| step(outputs.load(index), inputs.load(index));
-            let commit = |outputs: O, index, (row, value)| {
-                outputs.store(index, row);
-                value
-            };
-            // With one copy of `outputs`, the vectoriser sees that a row goes back where it was.
-            let single = move |index| commit(outputs, index, compute(outputs, index));
+        range: Range<usize>,
+        reducer: impl Reducer<T::Widened>,
+        item: impl Fn(usize) -> T,
+    ) -> T::Widened {
+        let (Range { start, end }, grid) = (range, self.grid);
+        if !has_lanes() {
+            return reduce_natively(start..end, reducer, move |index| element::widen(item(index)));
+        }
+        let total = in_parallel(move || {
+            let item = move |offset| element::widen(item(start + offset));
+            grid.block_reduce(
+                reducer,
+                fold(grid.block_members(), end.saturating_sub(start), reducer, item),
+            )
+        });
+        // A larger block has just passed one.
+        if grid.warps() == 1 {
+            self.barrier();
+        }
+        total
+    }
+
+    /// Calls `visit` with each index and the items up to it, combined. Returns the total.
+    pub fn scan<T: Element>(
+        &mut self,
+        range: Range<usize>,
+        reducer: impl Reducer<T::Widened>,
+        item: impl Fn(usize) -> T,
+        visit: impl Fn(usize, Prefix<T::Widened>),
+    ) -> T::Widened {
+        let (Range { start, end }, grid) = (range, self.grid);
+        let total = in_parallel(move || {
+            let (mut total, len) = (reducer.identity(), end.saturating_sub(start));
             if !has_lanes() {
-                return native_reduce(len, reducer, single);
-            }
-
-            // Two rows at a time, loaded before either is stored, keep the memory bus full.
-            let half = len.div_ceil(2 * WARP_SIZE) * WARP_SIZE;
-            let mut total = reducer.identity();
-            for index in self.grid.stride(half.min(len)) {
-                if index + half < len {
-                    let (first, second) = (compute(outputs, index), compute(outputs, index + half));
-                    total = reducer.combine(total, commit(outputs, index, first));
-                    total = reducer.combine(total, commit(outputs, index + half, second));
-                } else {
-                    total = reducer.combine(total, single(index));
+                for index in start..end {
+                    let inclusive = reducer.combine(total, element::widen(item(index)));
+                    visit(index, Prefix { exclusive: total, inclusive });
+                    total = inclusive;
                 }
+                return total;
             }
-            self.meet(reducer, total)
-        }
+            for first in (Counter { start: 0, end: len, step: grid.threads() }) {
+                let (index, is_item) = (start + first + grid.thread(), first + grid.thread() < len);
+                let value = if is_item { element::widen(item(index)) } else { reducer.identity() };
+                let (Prefix { exclusive, inclusive }, sum) = grid.block_scan(reducer, value);
+                if is_item {
+                    let exclusive = reducer.combine(total, exclusive);
+                    visit(
+                        index,
+                        Prefix { exclusive, inclusive: reducer.combine(total, inclusive) },
+                    );
+                }
+                total = reducer.combine(total, sum);
+            }
+            total
+        });
+        self.barrier();
+        total
     }
 
-    /// The lane level under the team, for building a collective.
-    ///
-    /// # Safety
-    ///
-    /// The code runs in lanes, and no value that differs between threads outlives the collective.
-    pub unsafe fn grid(&self) -> Grid {
-        self.grid
+    /// Sets each element to `item(its index)`.
+    pub fn map<T: Element, S>(&mut self, out: &mut TeamSlice<'_, T, S>, item: impl Fn(usize) -> T) {
+        let out = out.share();
+        self.barrier();
+        // SAFETY: each element has one thread, between two barriers, and `item` cannot borrow `out`.
+        self.for_each(0..out.len(), move |index| unsafe { out.set(index, item(index)) });
     }
 
-    /// Ends a collective: waits for all threads, orders their accesses to memory, and gives each
-    /// their values, combined.
-    ///
-    /// # Safety
-    ///
-    /// The code runs in lanes, and every thread gets here.
-    pub unsafe fn meet<V: Words>(&mut self, reducer: impl Reducer<V>, value: V) -> V {
-        let grid = self.grid;
-        let result = grid.shared::<u64, MAX_WORDS>();
-        self.meetings += 1;
-        // SAFETY: `result` is written between the two barriers, and read after the second.
+    /// Calls `body` with each index and its element.
+    pub fn update<T: Element, S>(
+        &mut self,
+        out: &mut TeamSlice<'_, T, S>,
+        body: impl Fn(usize, &mut T),
+    ) {
+        let out = out.share();
+        self.barrier();
+        // SAFETY: as above.
+        self.for_each(0..out.len(), move |index| body(index, unsafe { out.at(index) }));
+    }
+
+    /// Replaces the elements by their scan, and returns the total.
+    pub fn scan_in_place<T: Element, S, R: Reducer<T::Widened>>(
+        &mut self,
+        out: &mut TeamSlice<'_, T, S>,
+        scan: Scan<R>,
+    ) -> T::Widened {
+        let out = out.share();
+        self.barrier();
+        // SAFETY: as above, and one thread reads an element and then writes it.
         unsafe {
-            let mut total = block_reduce(grid, reducer, value);
-            if grid.warp() == 0 {
-                if grid.blocks() > 1 {
-                    total = self.exchange(reducer, total);
-                }
-                if grid.lane() == 0 {
-                    grid.put(result, 0, total);
-                }
-            }
-            grid.barrier();
-            grid.take(result, 0, total)
+            let store = move |index, prefix: Prefix<T::Widened>| {
+                let result = if scan.is_inclusive { prefix.inclusive } else { prefix.exclusive };
+                out.set(index, element::narrow(result));
+            };
+            self.scan(0..out.len(), scan.reducer, move |index| out.get(index), store)
         }
     }
 
-    /// Trades this block's total, which lane 0 has, for that of all blocks.
-    ///
-    /// # Safety
-    ///
-    /// The first warp of every block gets here, just after a barrier.
-    unsafe fn exchange<V: Words>(&self, reducer: impl Reducer<V>, own: V) -> V {
-        let (grid, scratch) = (self.grid, self.scratch);
-        // A block may be a meeting ahead of another, but not two, so two banks are enough.
-        let bank = TOTALS + (self.meetings % 2) as usize * Self::BANK;
-        // SAFETY: the release covers this block's writes, which the barrier ordered before it, and
-        // every lane acquires for itself. The launch keeps all blocks resident, so the wait ends.
-        unsafe {
-            if grid.lane() == 0 {
-                grid.put(scratch, bank + grid.block() * V::COUNT, own);
-                grid.add_release(scratch, 0, 1);
-            }
-            while grid.load_acquire(scratch, 0) < self.meetings * grid.blocks() as u64 {}
-
-            // A fixed count and no branch, so that the loads overlap.
-            let mut total = reducer.identity();
-            for round in 0..const { Self::MAX_BLOCKS / WARP_SIZE } {
-                let block = round * WARP_SIZE + grid.lane();
-                let other = grid.take(scratch, bank + block * V::COUNT, own);
-                let other = if block < grid.blocks() { other } else { reducer.identity() };
-                total = reducer.combine(total, other);
-            }
-            warp_reduce(grid, WARP_SIZE, reducer, total)
-        }
+    /// Sets one element.
+    pub fn set<T: Element, S>(&mut self, out: &mut TeamSlice<'_, T, S>, index: usize, value: T) {
+        assert!(index < out.len(), "the index is outside the team's slice");
+        let out = out.share();
+        // SAFETY: the index was just checked, and one thread writes between two barriers.
+        self.broadcast(move || unsafe { out.set(index, value) });
     }
+
+    /// The elements as atomic cells, which any step of a collective may write.
+    pub fn atomics<'s, T: Scalar, S>(
+        &mut self,
+        cells: &'s mut TeamSlice<'_, T, S>,
+    ) -> Atomics<'s, T> {
+        self.barrier();
+        cells.share().atomics()
+    }
+
+    /// The elements as volatile cells, which any step of a collective may write.
+    pub fn volatiles<'s, T: Scalar, S>(
+        &mut self,
+        cells: &'s mut TeamSlice<'_, T, S>,
+    ) -> Volatiles<'s, T> {
+        self.barrier();
+        cells.share().volatiles()
+    }
+}
+
+/// Runs `step` with each thread acting for itself.
+#[device]
+#[lower(|builder, args| builder.sequentially(false, |builder| builder.apply(&args[0], &[])))]
+fn in_parallel<R>(step: impl FnOnce() -> R) -> R {
+    step()
 }
 
 #[device]
 #[lower(|builder, _| builder.fail("this runs only natively"))]
-fn native_reduce<V: Words>(
-    len: usize,
+fn reduce_natively<V: Element>(
+    range: Range<usize>,
     reducer: impl Reducer<V>,
-    item: impl Fn(usize) -> V + Copy + Sync,
+    item: impl Fn(usize) -> V,
 ) -> V {
-    cpu::team_reduce(
-        len,
-        reducer,
-        #[inline(always)]
-        move |range| Accumulator::<_, _>::reduce(reducer, range, item),
-    )
+    Accumulator::<_, _>::reduce(reducer, range, item)
 }

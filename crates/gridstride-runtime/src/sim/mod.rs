@@ -2,16 +2,21 @@
 //!
 //! It runs the GPU's programs and launch shapes. Threads take turns in an order drawn from a seed,
 //! with no lockstep in a warp. It reports accesses out of bounds, unchecked ones too; races; reads
-//! of unwritten shared memory; barriers and shuffles that some threads miss; and deadlock.
+//! of unwritten memory; barriers that some threads miss; wrong masks; and deadlock.
 
+mod assemble;
+mod clock;
 mod code;
-mod eval;
-mod machine;
+mod launch;
+mod memory;
 mod races;
 mod thread;
+pub(crate) mod unwritten;
+mod waiting;
+mod wave;
 
 pub(crate) use code::Code;
-pub(crate) use machine::run;
+pub(crate) use launch::{MAX_RESIDENT_THREADS, RESIDENT_BLOCKS, run};
 
 /// How the simulated GPU behaves.
 #[derive(Clone, Debug, Default)]

@@ -1,25 +1,10 @@
-//! Types, names and expressions in CUDA C.
+//! Names and expressions in CUDA C.
 
+use gridstride_lang::element::Kind;
 use gridstride_lang::ir::{Address, Expr, Op, Position, Type, Var};
 use gridstride_lang::{Scalar, ScalarType};
 
-/// `name` with only what C allows in an identifier.
-pub fn identifier(name: &str) -> String {
-    let plain: String =
-        name.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
-    // A leading underscore is the compiler's.
-    match plain.trim_start_matches(|it: char| !it.is_ascii_alphabetic()) {
-        "" => "value".to_owned(),
-        rest => rest.to_owned(),
-    }
-}
-
-pub fn type_name(ty: Type) -> String {
-    match ty {
-        Type::Scalar(ty) => ty.to_string(),
-        Type::Pointer(ty) => format!("{ty}*"),
-    }
-}
+use super::types::{Types, field_name, identifier};
 
 fn literal(ty: ScalarType, bits: u64) -> String {
     let (single, double) = (f32::from_word(bits), f64::from_word(bits));
@@ -82,6 +67,7 @@ fn infix(op: Op, ty: ScalarType) -> Option<&'static str> {
 #[derive(Clone, Copy)]
 pub struct Speller<'a> {
     pub names: &'a [String],
+    pub types: &'a Types,
 }
 
 impl Speller<'_> {
@@ -91,11 +77,28 @@ impl Speller<'_> {
     }
 
     pub fn declaration(self, var: Var) -> String {
-        format!("{} {}", type_name(var.ty), self.var(var))
+        format!("{} {}", self.types.name(var.ty), self.var(var))
     }
 
     pub fn element(self, address: &Address) -> String {
-        format!("{}[{}]", self.operand(&address.pointer), self.expr(&address.index))
+        self.place(&address.pointer, &address.index)
+    }
+
+    /// `pointer[index]`, with the names of the fields that lead there.
+    fn place(self, pointer: &Expr, index: &Expr) -> String {
+        let (first, is_first) = (Expr::constant(0_usize), index.as_const() == Some(0));
+        match pointer {
+            Expr::Op(Op::Offset, _, args) if is_first => self.place(&args[0], &args[1]),
+            Expr::Op(Op::Member(position), _, args) => {
+                let whole = self.place(&args[0], &first);
+                let Kind::Record(_, fields) = args[0].ty().element().kind else {
+                    return format!("{whole}.items[{}]", self.expr(index));
+                };
+                let field = format!("{whole}.{}", field_name(fields[*position].name, *position));
+                if is_first { field } else { format!("(&{field})[{}]", self.expr(index)) }
+            }
+            _ => format!("{}[{}]", self.operand(pointer), self.expr(index)),
+        }
     }
 
     /// `expr`, in brackets if an operator beside it could bind more tightly.
@@ -119,6 +122,11 @@ impl Speller<'_> {
             Expr::Position(Position::Threads) => return ("blockDim.x".to_owned(), false),
             Expr::Position(Position::Block) => return ("blockIdx.x".to_owned(), false),
             Expr::Position(Position::Blocks) => return ("gridDim.x".to_owned(), false),
+            Expr::Op(Op::Member(_), ..) => {
+                return (format!("&{}", self.place(expr, &Expr::constant(0_usize))), true);
+            }
+            // In C, a cell is its scalar.
+            Expr::Op(Op::Bitcast, Type::Pointer(_), args) => return self.spell(&args[0]),
             Expr::Op(op, result, args) => (*op, result.scalar(), args),
         };
         let ty = args[0].ty().scalar();
@@ -130,9 +138,14 @@ impl Speller<'_> {
         let maths =
             |name: &str| call(&format!("{name}{}", if ty == ScalarType::F32 { "f" } else { "" }));
 
+        let on_bits = |name: &str| {
+            let (text, _) = call(&format!("__{name}{}", if ty.size() == 8 { "ll" } else { "" }));
+            (format!("({ty}){text}"), false)
+        };
+
         if let Some(operator) = infix(op, ty) {
             let text = format!("{} {operator} {}", operand(0), operand(1));
-            let is_promoted = result.is_int() && result.size() < 4 && op != Op::Offset;
+            let is_promoted = result.is_int() && result.size() < 4;
             return if is_promoted { (format!("({result})({text})"), false) } else { (text, true) };
         }
         match op {
@@ -141,12 +154,17 @@ impl Speller<'_> {
             Op::Bitcast => call(&format!("bit_cast<{result}>")),
             Op::Not if ty == ScalarType::Bool => (format!("!{}", operand(0)), false),
             Op::Not => (format!("({ty})~{}", operand(0)), false),
+            Op::Misalignment => (format!("(u64){} % 16", operand(0)), true),
+            Op::CountOnes => on_bits("popc"),
+            Op::LeadingZeros => on_bits("clz"),
+            Op::ReverseBits => on_bits("brev"),
             _ if ty.is_int() => call(&format!("wrapping_{op:?}").to_lowercase()),
             Op::Neg => (format!("-{}", operand(0)), true),
             Op::Abs => maths("fabs"),
             Op::Sqrt => maths("sqrt"),
             Op::MulAdd => maths("fma"),
             Op::Rem => maths("fmod"),
+            Op::Maths(function) => maths(function.c_name()),
             _ => unreachable!("the verifier refuses {op:?} on {ty}"),
         }
     }

@@ -4,47 +4,29 @@
 //! which is looked at before the thread next does anything that others could see or that could take
 //! long. So reads stay free of branches, and can overlap.
 
-mod expr;
+macro_rules! line {
+    ($emitter:expr, $($format:tt)*) => {{
+        let line = format!($($format)*);
+        $emitter.text += &format!("{:indent$}{line}\n", "", indent = 2 * $emitter.depth);
+    }};
+}
 
-use std::fmt::Write;
+mod expr;
+mod program;
+mod together;
+mod types;
 
 use gridstride_lang::fault::{Fault, FaultKind, Site};
-use gridstride_lang::ir::{Access, Atomic, Expr, Kernel, Label, Param, Space, Stmt, Var};
+use gridstride_lang::ir::{Address, Bound, Expr, Label, Op, Printer, Stmt, Var};
 
-use expr::{Speller, identifier, type_name};
+use expr::Speller;
+pub use program::{Bounds, Source, source};
 
-const PRELUDE: &str = include_str!("prelude.cuh");
 /// A loop with constant bounds is unrolled if that makes at most this many copies of a statement.
 const MAX_COPIES: u64 = 64;
 
-/// A whole program.
-pub struct Source {
-    /// The name of its one function.
-    pub symbol: String,
-    pub text: String,
-    /// What it means when the function reports 1, 2 and so on.
-    pub checks: Vec<Fault>,
-}
-
-pub fn source(kernel: &Kernel, max_threads: usize) -> Source {
-    let can_fault =
-        Stmt::any(&kernel.body, &|it| is_checked_load(it) || matches!(it, Stmt::Check { .. }));
-    let mut emitter = Emitter {
-        spell: Speller { names: &kernel.names },
-        text: String::new(),
-        depth: 0,
-        can_fault,
-        checks: Vec::new(),
-        has_note: false,
-        loops: Vec::new(),
-    };
-    let symbol = format!("{}_kernel", identifier(kernel.name));
-    emitter.function(kernel, &symbol, max_threads);
-    Source { symbol, text: format!("{PRELUDE}\n{}", emitter.text), checks: emitter.checks }
-}
-
 fn is_checked_load(statement: &Stmt) -> bool {
-    matches!(statement, Stmt::Load { bound: Some(_), .. })
+    matches!(statement, Stmt::Load { bounds, .. } if !bounds.is_empty())
 }
 
 /// The number of steps, if `statement` is a loop with constant bounds.
@@ -60,7 +42,9 @@ fn copies(statement: &Stmt) -> u64 {
 }
 
 fn is_unrolled(statement: &Stmt) -> bool {
-    steps(statement).is_some() && copies(statement) <= MAX_COPIES
+    matches!(statement, Stmt::For { unroll: None, .. })
+        && steps(statement).is_some()
+        && copies(statement) <= MAX_COPIES
 }
 
 /// Whether a thread may run `statement` with the note of a failed read still unseen.
@@ -76,6 +60,8 @@ struct Loop {
     label: Label,
     is_left_by_goto: bool,
     is_continued_by_goto: bool,
+    /// Whether it has no counter, and so may be waiting for another thread.
+    may_wait: bool,
 }
 
 struct Emitter<'a> {
@@ -84,58 +70,16 @@ struct Emitter<'a> {
     depth: usize,
     can_fault: bool,
     checks: Vec<Fault>,
+    lines: Vec<(Printer, usize)>,
     /// Whether a read may have failed since the note was last looked at.
     has_note: bool,
     loops: Vec<Loop>,
 }
 
-macro_rules! line {
-    ($emitter:expr, $($format:tt)*) => {{
-        let line = format!($($format)*);
-        _ = writeln!($emitter.text, "{:indent$}{line}", "", indent = 2 * $emitter.depth);
-    }};
-}
-
-impl Emitter<'_> {
-    fn function(&mut self, kernel: &Kernel, symbol: &str, max_threads: usize) {
-        let spell = self.spell;
-        let declare = |param: &Param| match *param {
-            Param::Scalar(var) => spell.declaration(var),
-            Param::Buffer { pointer, len, access } => {
-                let restrict = if access == Access::Shared { "" } else { " __restrict__" };
-                format!(
-                    "{}{restrict} {}, {}",
-                    type_name(pointer.ty),
-                    spell.var(pointer),
-                    spell.declaration(len)
-                )
-            }
-        };
-        let mut params: Vec<_> = kernel.params.iter().map(declare).collect();
-        params.extend(self.can_fault.then(|| "u64* fault, u64 fault_tag".to_owned()));
-        line!(self, "extern \"C\" __global__ void __launch_bounds__({max_threads}) {symbol}(");
-        line!(self, "    {}) {{", params.join(",\n    "));
-        kernel.body.iter().for_each(|statement| self.declare_arrays(statement));
-        if self.can_fault {
-            line!(self, "  u32 failed = 0, spins = 0;\n  {{");
-            self.depth += 1;
-            self.indented(&kernel.body, Self::look_at_note);
-            self.depth -= 1;
-            line!(self, "  }}\n  return;\nfail:\n  report(fault, fault_tag + failed);");
-        } else {
-            self.indented(&kernel.body, |_| ());
-        }
-        line!(self, "}}");
-    }
-
-    /// Arrays go first, since a pointer to a constant's elements may outlive the block that names it.
-    fn declare_arrays(&mut self, statement: &Stmt) {
-        if let Stmt::Array { pointer, len, space } = *statement {
-            let space = if space == Space::Block { "__shared__ " } else { "" };
-            let (element, name) = (pointer.ty.scalar(), self.spell.var(pointer));
-            line!(self, "  {space}{element} {name}[{}];", len.max(1));
-        }
-        statement.children().for_each(|child| self.declare_arrays(child));
+impl<'a> Emitter<'a> {
+    fn new(spell: Speller<'a>, can_fault: bool) -> Self {
+        let (text, checks, lines, loops) = Default::default();
+        Self { spell, text, depth: 0, can_fault, checks, lines, has_note: false, loops }
     }
 
     /// Writes `body` one level deeper, and then whatever `finish` adds.
@@ -174,22 +118,13 @@ impl Emitter<'_> {
             Stmt::Declare(var) => line!(self, "{};", spell.declaration(*var)),
             Stmt::Assign(var, value) => line!(self, "{} = {};", spell.var(*var), spell.expr(value)),
             Stmt::Array { .. } => {}
-            Stmt::Load { result, from, bound: None } => self.define(*result, &spell.element(from)),
-            Stmt::Load { result, from, bound: Some(len) } => {
-                let check = self.check(FaultKind::Index, from.site);
-                let [pointer, index, len] =
-                    [&from.pointer, &from.index, len].map(|it| spell.expr(it));
-                self.define(
-                    *result,
-                    &format!("checked_load({pointer}, {index}, {len}, failed, {check})"),
-                );
-                self.has_note = true;
-            }
+            Stmt::Load { scalars, bounds } => self.load(scalars, bounds),
             Stmt::Store { to, value } => {
                 line!(self, "{} = {};", spell.element(to), spell.expr(value))
             }
             Stmt::LoadPack { results, from } => {
-                let (pack, ty) = (format!("{}_pack", spell.var(results[0])), from.element());
+                let pack = format!("{}_pack", spell.var(results[0]));
+                let ty = spell.types.element(from.pointer.ty().element());
                 line!(
                     self,
                     "auto {pack} = *(Pack<{ty}, {}>*)&{};",
@@ -202,12 +137,20 @@ impl Emitter<'_> {
             }
             Stmt::StorePack { to, values } => {
                 let values: Vec<_> = values.iter().map(|value| spell.expr(value)).collect();
-                let pack = format!("Pack<{}, {}>", to.element(), values.len());
+                let ty = spell.types.element(to.pointer.ty().element());
+                let pack = format!("Pack<{ty}, {}>", values.len());
                 line!(self, "*({pack}*)&{} = {{{{{}}}}};", spell.element(to), values.join(", "));
             }
             Stmt::Check { holds, kind, site, .. } => {
                 let check = self.check(*kind, *site);
                 line!(self, "if (!{}) {{ failed = {check}; goto fail; }}", spell.operand(holds));
+            }
+            Stmt::Print { printer, values } => {
+                let number = self.lines.len();
+                self.lines.push((*printer, values.len()));
+                let values: String =
+                    values.iter().map(|it| format!(", {}", spell.expr(it))).collect();
+                line!(self, "print(line_log, line_tag + {number}{values});");
             }
             Stmt::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
             Stmt::Block { label, body } => {
@@ -215,14 +158,17 @@ impl Emitter<'_> {
                 self.indented(body, |_| ());
                 line!(self, "}} end{}:;", label.0);
             }
-            Stmt::Loop { label, body } => self.repeat("for (;;)", *label, body, false),
-            Stmt::For { label, counter, start, end, step, body } => {
+            Stmt::Loop { label, body } => self.repeat("for (;;)", *label, body, statement),
+            Stmt::For { label, counter, start, end, step, unroll, body } => {
                 let (declaration, counter) = (spell.declaration(*counter), spell.var(*counter));
                 let (start, end, step) = (spell.expr(start), spell.operand(end), spell.expr(step));
                 let head = format!(
                     "for ({declaration} = {start}; {counter} < {end}; {counter} += {step})"
                 );
-                self.repeat(&head, *label, body, is_unrolled(statement));
+                if let Some(copies) = unroll {
+                    line!(self, "#pragma unroll {copies}");
+                }
+                self.repeat(&head, *label, body, statement);
             }
             Stmt::Break(label) | Stmt::Continue(label) => {
                 self.jump(*label, matches!(statement, Stmt::Break(_)))
@@ -231,28 +177,32 @@ impl Emitter<'_> {
                 line!(self, "if (barrier_finds_fault(fault)) return;")
             }
             Stmt::Barrier(_) => line!(self, "__syncthreads();"),
-            Stmt::ShuffleXor { result, value, bits, .. } => {
-                self.define(
-                    *result,
-                    &format!("shuffle_xor({}, {})", spell.expr(value), spell.expr(bits)),
+            Stmt::GridBarrier(_) => {
+                line!(
+                    self,
+                    "if (grid_barrier_finds_fault(fault, arrivals, expected_arrivals)) return;"
                 );
             }
-            Stmt::Atomic { result, at, access } => {
-                let cell = spell.element(at);
-                let call = match access {
-                    Atomic::Acquire => format!("load_acquire(&{cell})"),
-                    Atomic::ReleaseAdd(it) => format!("add_release(&{cell}, {})", spell.expr(it)),
-                    Atomic::AcquireReleaseAdd(it) => {
-                        format!("add_acquire_release(&{cell}, {})", spell.expr(it))
-                    }
-                };
-                self.define(*result, &call);
-                // It may be waiting for a thread that has left. Looking every time would slow the wait.
-                if self.can_fault && matches!(access, Atomic::Acquire) {
-                    line!(self, "if (++spins % 1024 == 0 && is_reported(fault)) return;");
-                }
-            }
+            Stmt::Warp { result, mask, exchange, .. } => self.exchange(*result, mask, exchange),
+            Stmt::Atomic { result, at, op, order } => self.atomic(*result, at, op, *order),
+            Stmt::Fence(order) => self.fence(*order),
         }
+    }
+
+    fn load(&mut self, scalars: &[(Var, Address)], bounds: &[Bound]) {
+        let spell = self.spell;
+        let holds = bounds.iter().map(Bound::holds).reduce(|a, b| Expr::op(Op::And, [a, b]));
+        let Some(holds) = holds else {
+            return scalars.iter().for_each(|(var, from)| self.define(*var, &spell.element(from)));
+        };
+        let check = self.check(FaultKind::Index, scalars[0].1.site);
+        scalars.iter().for_each(|(var, _)| self.define(*var, "{}"));
+        let loads = scalars
+            .iter()
+            .map(|(var, from)| format!("{} = {}", spell.var(*var), spell.element(from)));
+        let loads = Vec::from_iter(loads).join(", ");
+        line!(self, "if (inside({}, failed, {check})) {loads};", spell.expr(&holds));
+        self.has_note = true;
     }
 
     fn branch(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
@@ -268,7 +218,8 @@ impl Emitter<'_> {
         self.has_note |= after_then;
     }
 
-    fn repeat(&mut self, head: &str, label: Label, body: &[Stmt], is_unrolled: bool) {
+    fn repeat(&mut self, head: &str, label: Label, body: &[Stmt], whole: &Stmt) {
+        let (is_unrolled, may_wait) = (is_unrolled(whole), matches!(whole, Stmt::Loop { .. }));
         // An unrolled loop is short, so a note may ride from one step to the next.
         let carries_note = is_unrolled && (self.has_note || Stmt::any(body, &is_checked_load));
         let skips = Stmt::any(body, &|it| matches!(it, Stmt::Continue(target) if *target == label));
@@ -277,7 +228,12 @@ impl Emitter<'_> {
         }
         // A `goto` must not pass a declaration, so a body that may be skipped gets its own braces.
         line!(self, "{head} {}", if skips { "{ {" } else { "{" });
-        self.loops.push(Loop { label, is_left_by_goto: false, is_continued_by_goto: false });
+        self.loops.push(Loop {
+            label,
+            is_left_by_goto: false,
+            is_continued_by_goto: false,
+            may_wait,
+        });
         self.has_note = carries_note;
         self.indented(body, |emitter| {
             if !carries_note {

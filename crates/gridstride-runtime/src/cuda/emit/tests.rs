@@ -7,7 +7,7 @@ use gridstride_lang::param::Params;
 use gridstride_lang::{Float, f16};
 use gridstride_macros::device;
 
-use super::{PRELUDE, source};
+use super::{Bounds, source};
 
 #[device]
 fn row_dot<T: Float>(row: usize, offsets: &[u32], values: &[T], limit: i16, out: &mut T) {
@@ -26,11 +26,13 @@ fn row_dot<T: Float>(row: usize, offsets: &[u32], values: &[T], limit: i16, out:
 fn the_source_keeps_the_users_names_and_shape() {
     type Args<'a> = (usize, &'a [u32], &'a [f16], i16, &'a mut f16);
     let function = Function::called_by(|(a, b, c, d, e): Args| row_dot::on_device(a, b, c, d, e));
-    let kernel = Builder::kernel("row_dot", |builder| {
-        let names = ["row", "offsets", "values", "limit", "out"];
-        let args = Args::declare_all(builder, &names, &Expr::constant(0_usize));
+    let kernel = Builder::kernel("row_dot", None, |builder| {
+        let args = Args::declare_all(builder, &["row", "offsets", "values", "limit", "out"], 0);
+        let index = [Expr::constant(0_usize).into()];
+        let args = args.iter().map(|arg| builder.at_index(arg, &index));
+        let args = args.collect::<Result<Vec<_>, _>>()?;
         builder.call(function, &args)
     });
-    let text = source(&kernel.unwrap(), 256).text;
-    insta::assert_snapshot!(text.strip_prefix(PRELUDE).unwrap());
+    let text = source(&kernel.unwrap(), Bounds { max_threads: 256, min_blocks: None }).text;
+    insta::assert_snapshot!(text[text.find("extern \"C\"").unwrap()..]);
 }

@@ -3,14 +3,15 @@
 use std::rc::Rc;
 
 use gridstride_lang::call::Function;
-use gridstride_lang::ir::{Access, Expr, Op, Stmt, Type};
+use gridstride_lang::ir::{Access, Expr, Op, Position};
 use gridstride_lang::lower::{Builder, Lowered, Slice, Value};
-use gridstride_lang::{ScalarType, Words};
+use gridstride_lang::reducer::Reducer;
+use gridstride_lang::{Element, ScalarType};
 
-use crate::Reducer;
 use crate::launch::Signature;
+use crate::launch::body::size_param;
 use crate::launch::operand::Layout;
-use crate::launch::skeleton::Skeleton;
+use crate::launch::sink::{Combiner, Sink, Total};
 
 /// The widest access to memory. Every buffer starts at a multiple of it.
 const PACK_BYTES: usize = 16;
@@ -30,104 +31,126 @@ enum Operand {
     InPlace,
 }
 
-struct Step {
+struct Step<V, R> {
     kernel: fn() -> Function,
-    /// The parameters' names, and where their values come from.
-    operands: Vec<(&'static str, Operand)>,
+    operands: Vec<Operand>,
     output: Option<Slice>,
+    accept: fn(&mut Builder, Value) -> Value,
+    combiner: Combiner<V, R>,
 }
 
-/// The loops over whole packs and over the elements after them, and this thread's total.
-pub fn elementwise<V: Words, R: Reducer<V>>(
+/// The loop over whole packs, the elements after them, and the end of a reduction.
+pub fn elementwise<T, S: Sink<T>>(
     builder: &mut Builder,
     signature: &Signature,
     layouts: &[Layout],
     kernel: fn() -> Function,
 ) -> Lowered {
-    let len = builder.scalar_param("len", ScalarType::U64);
-    let step = Rc::new(Step::declare(builder, signature, layouts, kernel));
+    let len = size_param(builder, "len");
+    let (operands, output) = declare(builder, signature, layouts);
+    let combiner = Combiner::declare(builder);
+    let step = Rc::new(Step {
+        kernel,
+        operands,
+        output,
+        accept: S::accept_lowered,
+        combiner: combiner.clone(),
+    });
     let width = pack_width(layouts);
     let by_width = move |op, value| Expr::op(op, [value, Expr::constant(width)]);
 
-    let (packs, pack_step) = (by_width(Op::Div, len.clone()), step.clone());
-    let most = Skeleton::<V, R>::fold(builder, packs.clone(), move |builder, pack| {
-        pack_step.lower::<V, R>(builder, by_width(Op::Mul, pack), width)
+    let pack_step = step.clone();
+    let total = combiner.fold(builder, by_width(Op::Div, len.clone()), move |builder, pack| {
+        pack_step.lower(builder, by_width(Op::Mul, pack.scalar()), width)
     })?;
-    let rest = Skeleton::<V, R>::fold(builder, by_width(Op::Rem, len), move |builder, index| {
-        step.lower::<V, R>(builder, Expr::op(Op::Add, [by_width(Op::Mul, packs.clone()), index]), 1)
+    let total = builder.bind("total", &total, true);
+
+    // The grid's last threads take the last elements, which keeps their order.
+    let [thread, threads, block, blocks] =
+        [Position::Thread, Position::Threads, Position::Block, Position::Blocks]
+            .map(|it| builder.position(it));
+    let from_end = Expr::op(Op::Sub, [threads, thread]).cast(ScalarType::U64);
+    let is_in_last_block =
+        Expr::op(Op::Eq, [Expr::op(Op::Add, [block, Expr::constant(1_u32)]), blocks]);
+    let is_needed = Expr::op(Op::Le, [from_end.clone(), by_width(Op::Rem, len.clone())]);
+    builder.when(Expr::op(Op::And, [is_in_last_block, is_needed]), |builder| {
+        let value = step.lower(builder, Expr::op(Op::Sub, [len, from_end]), 1)?;
+        combiner.add(builder, &total, value)
     })?;
-    Skeleton::<V, R>::combine(builder, most, rest)
+    let total = builder.read(&total);
+    S::finish(builder, &combiner, Total::OfThread(total))
 }
 
-impl Step {
-    fn declare(
-        builder: &mut Builder,
-        signature: &Signature,
-        layouts: &[Layout],
-        kernel: fn() -> Function,
-    ) -> Self {
-        let mut step = Self { kernel, operands: Vec::new(), output: None };
-        for (name, layout) in signature.params.iter().chain(&["out"]).zip(layouts) {
-            let operand = match *layout {
-                Layout::Scalar(ty) => Operand::Uniform(builder.scalar_param(name, ty)),
-                Layout::Reduced(ty) => {
-                    let cell = Value::Slice(builder.buffer_param(name, ty, Access::Read));
-                    let value = builder.element(&cell, Expr::constant(0_usize));
-                    Operand::Uniform(builder.read(&Value::Element(value)).scalar())
-                }
-                Layout::Array(ty) => Operand::Array(builder.buffer_param(name, ty, Access::Read)),
-                Layout::InPlace => Operand::InPlace,
-                Layout::Output(ty) => {
-                    step.output = Some(builder.buffer_param(name, ty, Access::Own));
-                    continue;
-                }
-            };
-            step.operands.push((name, operand));
+/// The operands' parameters, and the output's.
+fn declare(
+    builder: &mut Builder,
+    signature: &Signature,
+    layouts: &[Layout],
+) -> (Vec<Operand>, Option<Slice>) {
+    let (mut operands, mut output) = (Vec::new(), None);
+    for (name, layout) in signature.params.iter().chain(&["out"]).zip(layouts) {
+        match *layout {
+            Layout::Scalar(ty) => operands.push(Operand::Uniform(builder.scalar_param(name, ty))),
+            Layout::Reduced(ty) => {
+                let cell = builder.buffer_param(name, ty.element(), Access::Read);
+                let value = builder.read(&builder.element(&cell, Expr::constant(0_usize)));
+                operands.push(Operand::Uniform(value.scalar()));
+            }
+            Layout::Array(ty) => operands.push(Operand::Array(builder.buffer_param(
+                name,
+                ty.element(),
+                Access::Read,
+            ))),
+            Layout::InPlace => operands.push(Operand::InPlace),
+            Layout::Output(ty) => {
+                output = Some(builder.buffer_param(name, ty.element(), Access::Own))
+            }
         }
-        step
     }
+    (operands, output)
+}
 
+impl<V: Element, R: Reducer<V>> Step<V, R> {
     /// Runs the kernel on `width` elements from `first` on, and stores or combines the results.
-    fn lower<V: Words, R: Reducer<V>>(
-        &self,
-        builder: &mut Builder,
-        first: Expr,
-        width: usize,
-    ) -> Lowered {
+    fn lower(&self, builder: &mut Builder, first: Expr, width: usize) -> Lowered {
         let first = builder.pin("first", &first);
-        let mut load = |(name, operand): &(&str, Operand)| {
+        let mut load = |operand: &Operand| {
             let array = match operand {
                 Operand::Uniform(value) => return vec![value.clone(); width],
                 Operand::Array(array) => array,
                 Operand::InPlace => self.output.as_ref().expect("the launch checked for an output"),
             };
-            let stored = array.pointer.ty().scalar();
-            let results: Vec<_> =
-                (0..width).map(|_| builder.var(name, Type::Scalar(stored), false)).collect();
-            let wide =
-                results.iter().map(|result| Expr::Var(*result).cast(stored.compute())).collect();
-            builder.push(Stmt::LoadPack { results, from: builder.address(array, first.clone()) });
-            wide
+            let pack = builder.load_pack(array, first.clone(), width);
+            let widen = |item: &Value| item.scalar().cast(stored(array).compute());
+            builder.items(&pack).iter().map(widen).collect()
         };
         let columns: Vec<Vec<Expr>> = self.operands.iter().map(&mut load).collect();
+        let call = |builder: &mut Builder, element: usize| {
+            let args = Vec::from_iter(columns.iter().map(|column| column[element].clone().into()));
+            builder.call((self.kernel)(), &args)
+        };
 
-        let mut results = Vec::new();
-        for element in 0..width {
-            let args: Vec<Value> =
-                columns.iter().map(|column| column[element].clone().into()).collect();
-            let result = builder.call((self.kernel)(), &args)?.scalar();
-            let stored = self
-                .output
-                .as_ref()
-                .map_or(result.ty().scalar().compute(), |it| it.pointer.ty().scalar());
-            results.push(builder.pin("result", &result.cast(stored)));
-        }
         if let Some(output) = &self.output {
-            builder.push(Stmt::StorePack { to: builder.address(output, first), values: results });
-            return Ok(Value::UNIT);
+            let results = (0..width).map(|element| {
+                let result = call(builder, element)?.scalar();
+                Ok(builder.pin("result", &result.cast(stored(output))))
+            });
+            let results = results.collect::<Lowered<_>>()?;
+            return Ok(builder.store_pack(output, first, results));
         }
-        let mut results = results.into_iter().map(Value::Scalar);
-        let first = results.next().expect("a pack is not empty");
-        results.try_fold(first, |total, result| Skeleton::<V, R>::combine(builder, total, result))
+        let value = |builder: &mut Builder, element| {
+            call(builder, element).map(|it| (self.accept)(builder, it))
+        };
+        let sum = value(builder, 0)?;
+        let sum = builder.bind("sum", &sum, true);
+        for element in 1..width {
+            let next = value(builder, element)?;
+            self.combiner.add(builder, &sum, next)?;
+        }
+        Ok(builder.read(&sum))
     }
+}
+
+fn stored(array: &Slice) -> ScalarType {
+    array.pointer.ty().element().as_scalar().expect("an operand holds scalars")
 }

@@ -8,134 +8,140 @@ mod lower;
 use gridstride_lang::call::Call;
 use gridstride_lang::ir::Access;
 use gridstride_lang::lower::Builder;
-use gridstride_lang::param::{Binding, Region, Scalars, Storage};
-use gridstride_lang::{Scalar, ScalarType};
+use gridstride_lang::param::{Binder, Form, Region, Scalars, Storage};
+use gridstride_lang::reducer::Reducer;
+use gridstride_lang::{Element, ScalarType};
 
 use super::arguments::Arguments;
 use super::operand::{Layout, Operands, Source};
-use super::program::Recipe;
-use super::skeleton::{Skeleton, launch_reduction};
+use super::program::{Layouts, Recipe};
+use super::sink::{Combine, Discard, Sink};
 use super::{Signature, Stores};
 use crate::cpu::tiles::{self, Array, Input, TILE, Tiles};
-use crate::cpu::{self, Accumulator};
-use crate::{Buffer, DeviceId, Reduced, Reducer, Result, Stream};
+use crate::cpu::{self, Accumulator, Split};
+use crate::{Buffer, DeviceId, Reduced, Result, Stream};
+
+/// An output, and how it is stored.
+type Output<'a> = Option<(ScalarType, Region<'a>)>;
 
 /// Sets each element of `out` to `kernel`'s value for `args`.
-pub fn map<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>, S: Stores<T>>(
+pub fn map<const N: usize, P: Scalars<N>, C: Call, S: Stores<C::Output>>(
     stream: &Stream,
     signature: &'static Signature,
-    kernel: impl Fn(P) -> C + Copy + Sync,
+    kernel: impl Fn(P) -> C + Copy + Send + Sync,
     args: impl Operands<N>,
     out: &mut Buffer<S>,
 ) -> Result<()> {
-    let (sources, output) = (args.sources(), (S::TYPE, out.region()));
-    let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, Some(output))?;
-    if stream.device() != DeviceId::Cpu {
-        let build = |builder: &mut Builder, layouts: &[_]| {
-            lower::elementwise::<(), ()>(builder, signature, layouts, C::function)
-        };
-        let layouts = layouts(&sources, Some(S::TYPE));
-        let shape = stream.limits().streaming(len.div_ceil(lower::pack_width(&layouts)));
-        return Recipe::new(&build).with_layouts(layouts).launch(shape, &arguments);
-    }
-    let output = Array { address: output.1.address, stored: S::TYPE };
-    map_natively(signature, kernel, len, &host_inputs(sources, Some(output)), output)
+    map_sources(stream, signature, kernel, args.sources(), (S::TYPE, out.region()))
 }
 
 /// Apart from [`map`], so that it is compiled once for all storage types.
-fn map_natively<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>>(
-    signature: &Signature,
-    kernel: impl Fn(P) -> C + Copy + Sync,
-    len: usize,
-    inputs: &[Input; N],
-    output: Array,
+fn map_sources<const N: usize, P: Scalars<N>, C: Call>(
+    stream: &Stream,
+    signature: &'static Signature,
+    kernel: impl Fn(P) -> C + Copy + Send + Sync,
+    sources: [Source<'_>; N],
+    (stored, out): (ScalarType, Region<'_>),
 ) -> Result<()> {
-    cpu::launch_reduce(
-        signature.name,
-        len,
-        TILE,
-        (),
-        #[inline(always)]
-        move |range| {
-            let mut tiles = Tiles::new(inputs);
-            tiles.prepare(range.len());
-            for tile in tiles::split(range) {
+    let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, Some((stored, out)))?;
+    if stream.device() != DeviceId::Cpu {
+        return run_in_lanes::<C, _>(arguments, len, layouts(&sources, Some(stored)), Discard);
+    }
+    let output = Array { address: out.address, stored };
+    let inputs = host_inputs(sources, Some(output));
+    let work = move || {
+        cpu::launch(
+            signature.name,
+            Split { len, least: TILE, weight: 1 },
+            (),
+            #[inline(always)]
+            |range| {
+                let mut tiles = Tiles::new(&inputs);
                 // SAFETY: `bind` checked each array's type and length, and pieces are disjoint.
                 unsafe {
-                    let operands = tiles.load(tile.clone());
-                    let results = tiles.destination(output, tile.start).cast::<T>();
-                    for index in 0..tile.len() {
-                        results.add(index).write(kernel(P::load(operands, index)).run());
+                    tiles.prepare(range.len());
+                    for tile in tiles::split(range) {
+                        let operands = tiles.load(tile.clone());
+                        let results = tiles.destination(output, tile.start).cast::<C::Output>();
+                        for index in 0..tile.len() {
+                            results.add(index).write(kernel(P::load(operands, index)).run());
+                        }
+                        tiles.store(output, tile);
                     }
-                    tiles.store(output, tile);
                 }
-            }
-        },
-    )
+            },
+        )
+    };
+    // SAFETY: the work holds addresses alone.
+    unsafe { arguments.run_natively(work) }
 }
 
 /// Combines `kernel`'s values for all elements of `args`.
-pub fn map_reduce<
-    const N: usize,
-    P: Scalars<N>,
-    T: Scalar,
-    C: Call<Output = T>,
-    R: Reducer<T::Compute>,
->(
+pub fn reduce<const N: usize, P: Scalars<N>, T: Element, C: Call<Output = T>>(
     stream: &Stream,
     signature: &'static Signature,
-    kernel: impl Fn(P) -> C + Copy + Sync,
-    reducer: R,
+    kernel: impl Fn(P) -> C + Copy + Send + Sync,
+    reducer: impl Reducer<T::Widened>,
     args: impl Operands<N>,
-) -> Result<Reduced<T::Compute>> {
-    let sources = args.sources();
-    let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, None)?;
-    if stream.device() != DeviceId::Cpu {
-        let build = |builder: &mut Builder, layouts: &[_]| {
-            let total =
-                lower::elementwise::<T::Compute, R>(builder, signature, layouts, C::function)?;
-            Skeleton::<T::Compute, R>::finish(builder, total)
-        };
-        let layouts = layouts(&sources, None);
-        let packs = len.div_ceil(lower::pack_width(&layouts));
-        return launch_reduction(Recipe::new(&build).with_layouts(layouts), packs, arguments);
-    }
-    let total = reduce_natively(signature, kernel, reducer, len, &host_inputs(sources, None))?;
-    Buffer::from_slice(stream, &[total]).map(Reduced)
+) -> Result<Reduced<T::Widened>> {
+    reduce_sources(stream, signature, kernel, Combine(reducer), args.sources())
 }
 
-/// Apart from [`map_reduce`], so that it is compiled once for all storage types.
-fn reduce_natively<const N: usize, P: Scalars<N>, T: Scalar, C: Call<Output = T>>(
-    signature: &Signature,
-    kernel: impl Fn(P) -> C + Copy + Sync,
-    reducer: impl Reducer<T::Compute>,
-    len: usize,
-    inputs: &[Input; N],
-) -> Result<T::Compute> {
-    cpu::launch_reduce(
-        signature.name,
-        len,
-        4 * TILE,
-        reducer,
-        #[inline(always)]
-        move |range| {
-            let (mut tiles, mut accumulator) =
-                (Tiles::new(inputs), Accumulator::<_, _>::new(reducer));
-            tiles.prepare(range.len());
-            for tile in tiles::split(range) {
+/// Apart from [`reduce`], so that it is compiled once for all storage types.
+fn reduce_sources<const N: usize, P: Scalars<N>, C: Call, S: Sink<C::Output>>(
+    stream: &Stream,
+    signature: &'static Signature,
+    kernel: impl Fn(P) -> C + Copy + Send + Sync,
+    sink: S,
+    sources: [Source<'_>; N],
+) -> Result<S::Returned> {
+    let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, None)?;
+    if stream.device() != DeviceId::Cpu {
+        return run_in_lanes::<C, _>(arguments, len, layouts(&sources, None), sink);
+    }
+    let (inputs, reducer) = (host_inputs(sources, None), sink.reducer());
+    let work = move || {
+        cpu::launch(
+            signature.name,
+            Split { len, least: 4 * TILE, weight: 1 },
+            reducer,
+            #[inline(always)]
+            |range| {
+                let (mut tiles, mut accumulator) =
+                    (Tiles::new(&inputs), Accumulator::<_, _>::new(reducer));
                 // SAFETY: `bind` checked each array's type and length.
                 unsafe {
-                    let operands = tiles.load(tile.clone());
-                    accumulator.add(
-                        0..tile.len(),
-                        #[inline(always)]
-                        |index| kernel(P::load(operands, index)).run().cast(),
-                    );
+                    tiles.prepare(range.len());
+                    for tile in tiles::split(range) {
+                        let operands = tiles.load(tile.clone());
+                        accumulator.add(
+                            0..tile.len(),
+                            #[inline(always)]
+                            |index| S::accept(kernel(P::load(operands, index)).run()),
+                        );
+                    }
                 }
-            }
-            accumulator.total()
-        },
-    )
+                accumulator.total()
+            },
+        )
+    };
+    // SAFETY: the work holds addresses alone.
+    unsafe { S::run_natively(arguments, work) }
+}
+
+fn run_in_lanes<C: Call, S: Sink<C::Output>>(
+    arguments: Arguments<'_>,
+    len: usize,
+    layouts: Layouts,
+    sink: S,
+) -> Result<S::Returned> {
+    let (signature, limits) = (arguments.signature, arguments.stream.limits());
+    let build = |builder: &mut Builder, layouts: &[_]| {
+        lower::elementwise::<C::Output, S>(builder, signature, layouts, C::function)
+    };
+    let shape = limits.covering(len.div_ceil(lower::pack_width(&layouts)), S::most_blocks(limits));
+    // SAFETY: `bind` follows the layouts, as the parameters do, and the loop suits any grid.
+    unsafe { sink.run(Recipe::new(&build).with_layouts(layouts), shape, arguments) }
 }
 
 /// Checks the operands against the parameters' `types` and each other. Returns their length too.
@@ -144,13 +150,13 @@ fn bind<'a>(
     signature: &'static Signature,
     types: &[ScalarType],
     sources: &[Source<'_>],
-    output: Option<(ScalarType, Region<'_>)>,
+    output: Output<'_>,
 ) -> Result<(usize, Arguments<'a>)> {
-    let named = || signature.params.iter().zip(sources);
-    let mut lengths = named().filter_map(|(name, source)| match source {
-        Source::Array(_, region) => Some((*name, region.len)),
-        _ => None,
-    });
+    let mut lengths =
+        signature.params.iter().zip(sources).filter_map(|(name, source)| match source {
+            Source::Array(_, region) => Some((*name, region.len)),
+            _ => None,
+        });
     let Some((first, len)) =
         output.map(|(_, region)| ("out", region.len)).or_else(|| lengths.next())
     else {
@@ -162,27 +168,29 @@ fn bind<'a>(
         );
     }
 
-    let mut arguments = Arguments::new(stream, signature, Some(len));
-    arguments.push(Binding::Scalar(len as u64))?;
-    for ((name, source), ty) in named().zip(types) {
+    let mut arguments = Arguments::new(stream, signature, Form::Flat(len));
+    arguments.size(len);
+    for (position, (source, ty)) in sources.iter().zip(types).enumerate() {
+        arguments.start(position);
         match *source {
-            Source::Scalar(_, word) => arguments.push(Binding::Scalar(word))?,
+            Source::Scalar(_, word) => arguments.scalar(word),
             Source::Reduced(_, region) | Source::Array(_, region) => {
-                arguments.push(Binding::Buffer(region, Access::Read))?;
+                arguments.buffer(region, Access::Read)
             }
             Source::InPlace if output.is_some_and(|(stored, _)| stored.compute() == *ty) => {}
             Source::InPlace => {
-                return Err(signature.invalid(format!(
-                    "`{name}` is `InPlace`, but there is no output of type {ty}"
-                )));
+                arguments.refuse(format!("is `InPlace`, but there is no output of type {ty}"))
             }
         }
     }
-    output.map_or(Ok(()), |(_, region)| arguments.push(Binding::Buffer(region, Access::Own)))?;
+    match output {
+        Some((_, region)) => arguments.output(region, Access::Own)?,
+        None => arguments.check()?,
+    }
     Ok((len, arguments))
 }
 
-fn layouts(sources: &[Source<'_>], output: Option<ScalarType>) -> Vec<Layout> {
+fn layouts(sources: &[Source<'_>], output: Option<ScalarType>) -> Layouts {
     let layout = |source: &Source<'_>| match *source {
         Source::Scalar(ty, _) => Layout::Scalar(ty),
         Source::Reduced(ty, _) => Layout::Reduced(ty),
@@ -196,10 +204,7 @@ fn layouts(sources: &[Source<'_>], output: Option<ScalarType>) -> Vec<Layout> {
 fn host_inputs<const N: usize>(sources: [Source<'_>; N], output: Option<Array>) -> [Input; N] {
     sources.map(|source| match source {
         Source::Scalar(ty, word) => Input::Uniform(ty, word),
-        Source::Reduced(ty, region) => {
-            // SAFETY: the region is one element in host memory.
-            Input::Uniform(ty, unsafe { cpu::read_word(region.address as _, ty) })
-        }
+        Source::Reduced(stored, region) => Input::First(Array { address: region.address, stored }),
         Source::Array(stored, region) => Input::Array(Array { address: region.address, stored }),
         Source::InPlace => Input::Output(output.expect("`bind` found an output")),
     })

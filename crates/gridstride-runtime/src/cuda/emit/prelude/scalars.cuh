@@ -23,10 +23,21 @@ template <class To, class From> INLINE To bit_cast(From from) {
   return both.to;
 }
 
+// The unsigned integer of a scalar's size, and the register that holds it.
+template <int Size> struct Unsigned { typedef u32 bits; typedef u32 word; };
+template <> struct Unsigned<1> { typedef u8 bits; typedef u32 word; };
+template <> struct Unsigned<2> { typedef u16 bits; typedef u32 word; };
+template <> struct Unsigned<8> { typedef u64 bits; typedef u64 word; };
+template <class T> using Bits = typename Unsigned<sizeof(T)>::bits;
+template <class T> using Word = typename Unsigned<sizeof(T)>::word;
+GENERIC Word<T> to_word(T value) { return bit_cast<Bits<T>>(value); }
+GENERIC T from_bits(Bits<T> bits) { return bit_cast<T>(bits); }
+template <> INLINE bool from_bits<bool>(u8 bits) { return bits; }
+
+extern __shared__ __align__(64) u8 scratch[];
+
 // Integers wrap. C would promote the narrow ones, and leaves signed overflow undefined.
-template <int Size> struct Unsigned { typedef u32 type; };
-template <> struct Unsigned<8> { typedef u64 type; };
-#define WRAPPING (typename Unsigned<sizeof(T)>::type)
+#define WRAPPING (Word<T>)
 GENERIC T wrapping_add(T a, T b) { return WRAPPING a + WRAPPING b; }
 GENERIC T wrapping_sub(T a, T b) { return WRAPPING a - WRAPPING b; }
 GENERIC T wrapping_mul(T a, T b) { return WRAPPING a * WRAPPING b; }
@@ -61,36 +72,4 @@ INLINE bf16 to_bf16(f32 x) {
   y.bits = x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #endif
   return y;
-}
-
-GENERIC T shuffle_xor(T value, u32 bits) { return __shfl_xor_sync(~0u, value, bits); }
-INLINE f16 shuffle_xor(f16 value, u32 bits) { return {shuffle_xor(value.bits, bits)}; }
-INLINE bf16 shuffle_xor(bf16 value, u32 bits) { return {shuffle_xor(value.bits, bits)}; }
-
-INLINE u64 load_acquire(u64* cell) {
-  u64 old;
-  asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(old) : "l"(cell) : "memory");
-  return old;
-}
-INLINE u64 add_release(u64* cell, u64 value) {
-  u64 old;
-  asm volatile("atom.release.gpu.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(cell), "l"(value) : "memory");
-  return old;
-}
-INLINE u64 add_acquire_release(u64* cell, u64 value) {
-  u64 old;
-  asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(cell), "l"(value) : "memory");
-  return old;
-}
-
-// A read that fails gives zero and only takes a note, so that reads need no branch between them.
-GENERIC T checked_load(T* array, u64 index, u64 len, u32& failed, u32 check) {
-  failed = failed || index < len ? failed : check;
-  return index < len ? array[index] : T{};
-}
-INLINE void report(u64* fault, u64 check) { atomicCAS(fault, 0, check); __threadfence(); }
-INLINE bool is_reported(u64* fault) { return *(volatile u64*)fault != 0; }
-// A barrier counts no thread that has left. If one left after a fault, the rest must follow.
-INLINE bool barrier_finds_fault(u64* fault) {
-  return __syncthreads_count(1) != blockDim.x && is_reported(fault);
 }

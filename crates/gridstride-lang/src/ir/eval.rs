@@ -1,7 +1,7 @@
 //! The IR's operations on words, computed by the same functions as native kernels use.
 
-use gridstride_lang::ir::{Op, Type};
-use gridstride_lang::{Float, Int, Num, Scalar, ScalarType, bf16, f16};
+use super::{Op, Type};
+use crate::{Float, Int, Num, Scalar, ScalarType, bf16, f16};
 
 /// An operation on up to three words.
 pub type Evaluate = fn(u64, u64, u64) -> u64;
@@ -41,13 +41,17 @@ macro_rules! lift {
     };
 }
 
-/// The function for `op`, whose first operand has type `operand`.
-pub fn select(op: Op, operand: Type, result: Type) -> Evaluate {
+/// The function for `op`, whose first operand has type `operand`. What a pointer is, and so the
+/// arithmetic on one, is up to the back end.
+pub fn evaluator(op: Op, operand: Type, result: Type) -> Evaluate {
     let ty = operand.scalar();
     match op {
         Op::Select => |condition, a, b| if condition != 0 { a } else { b },
         Op::Bitcast => |a, _, _| a,
-        Op::Offset => |pointer, count, _| pointer.wrapping_add(count),
+        Op::Maths(function) => with_type!(ty, T in [F32 f32, F64 f64], function.on_words::<T>()),
+        Op::CountOnes => |a, _, _| a.count_ones().into(),
+        Op::LeadingZeros => with_type!(ty, T in [U32 u32, U64 u64], lift!(|a| a.leading_zeros())),
+        Op::ReverseBits => with_type!(ty, T in [U32 u32, U64 u64], lift!(|a| a.reverse_bits())),
         Op::And => |a, b, _| a & b,
         Op::Or => |a, b, _| a | b,
         Op::Xor => |a, b, _| a ^ b,

@@ -1,0 +1,200 @@
+//! Typed device memory.
+
+mod allocation;
+mod cuts;
+mod staged;
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+use gridstride_lang::param::{Output, Region, Storage, StorageMut};
+use gridstride_lang::{Element, element};
+
+pub(crate) use allocation::Allocation;
+pub use cuts::Offsets;
+pub use staged::Staged;
+
+use crate::{DeviceId, Error, Result, Stream, cpu, profile, sim};
+
+/// An array of [`Element`]s in a device's memory: scalars, or your own structs.
+///
+/// A kernel's `&[T]` parameter takes `&buffer`, and its `&mut T` parameter takes `&mut buffer`.
+pub struct Buffer<T> {
+    memory: Arc<Allocation>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Buffer<T> {
+    /// `len` elements whose scalars are zero.
+    pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
+        Ok(Self::over(Allocation::zeroed(stream, Self::bytes_for(len))?, len))
+    }
+
+    /// `len` elements that cost no time to fill. `sim` reports a kernel that reads one too early.
+    ///
+    /// # Safety
+    ///
+    /// Each element is written before it is read, by a kernel or by the host.
+    pub unsafe fn uninit(stream: &Stream, len: usize) -> Result<Self> {
+        let buffer = Self::allocate(stream, len)?;
+        if stream.device() == DeviceId::Sim {
+            sim::unwritten::watch(buffer.memory.address, buffer.bytes());
+        }
+        Ok(buffer)
+    }
+
+    /// A copy of `values`.
+    pub fn from_slice(stream: &Stream, values: &[T]) -> Result<Self> {
+        stream.check_not_capturing("copy from the host")?;
+        let mut buffer = Self::allocate(stream, values.len())?;
+        buffer.copy_from_slice(values)?;
+        Ok(buffer)
+    }
+
+    /// The first `len` elements of `memory`.
+    pub(crate) fn over(memory: Arc<Allocation>, len: usize) -> Self {
+        const { assert!(align_of::<T>() <= cpu::ALIGNMENT, "an element is aligned to 64 bytes at most") };
+        Self { memory, len, element: PhantomData }
+    }
+
+    fn bytes_for(len: usize) -> u128 {
+        len as u128 * size_of::<T>() as u128
+    }
+
+    /// Zeros on the host. On a GPU, the caller must write every element before any is read.
+    fn allocate(stream: &Stream, len: usize) -> Result<Self> {
+        let buffer = Self::over(Allocation::new(stream, Self::bytes_for(len))?, len);
+        buffer.memory.zero_from(buffer.bytes())?;
+        Ok(buffer)
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The device that holds the elements.
+    pub fn device(&self) -> DeviceId {
+        self.memory.home.device()
+    }
+
+    /// Overwrites the elements with as many `values`.
+    pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
+        self.check_len("copy_from_slice", values.len())?;
+        let _alone = self.memory.begin_copy(true)?;
+        let (from, to, bytes) = (values.as_ptr().cast(), self.memory.address, self.bytes());
+        // SAFETY: both sides have `bytes` bytes.
+        unsafe {
+            match self.memory.home.as_cuda() {
+                Some(cuda) => cuda.upload(from, to, bytes),
+                None => copy_on_host("upload", from, to as *mut u8, bytes),
+            }
+        }
+    }
+
+    /// Waits for the work on this buffer, and copies the elements into as many `values`.
+    pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
+        self.check_len("copy_to_slice", values.len())?;
+        let _alone = self.memory.begin_copy(false)?;
+        let (from, to, bytes) = (self.memory.address, values.as_mut_ptr().cast(), self.bytes());
+        // SAFETY: both sides have `bytes` bytes, and the buffer holds valid elements.
+        unsafe {
+            match self.memory.home.as_cuda() {
+                Some(cuda) => cuda.download(from, to, bytes),
+                None => copy_on_host("download", from as *const u8, to, bytes),
+            }
+        }
+    }
+
+    /// Waits for the work on this buffer, and returns its elements.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = cpu::filled_vec(self.len, element::zero())?;
+        self.copy_to_slice(&mut values)?;
+        Ok(values)
+    }
+
+    fn bytes(&self) -> usize {
+        self.len * size_of::<T>()
+    }
+
+    fn check_len(&self, operation: &str, len: usize) -> Result<()> {
+        if len == self.len {
+            return Ok(());
+        }
+        let message = format!("{operation}: the buffer has {} elements, the slice {len}", self.len);
+        Err(Error::InvalidArgument(message))
+    }
+}
+
+/// # Safety
+///
+/// As for [`ptr::copy_nonoverlapping`].
+unsafe fn copy_on_host(name: &str, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let copy = || unsafe { ptr::copy_nonoverlapping(from, to, bytes) };
+    profile::on_host("copy", name, || profile::size(bytes), copy);
+    Ok(())
+}
+
+/// The name of `T` without its path.
+fn short_name<T>() -> String {
+    let parts = std::any::type_name::<T>().split_inclusive(|it: char| "<([, ".contains(it));
+    parts.filter_map(|part| part.rsplit("::").next()).collect()
+}
+
+impl<T: Element> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer([{}; {}] on {})", short_name::<T>(), self.len, self.device())
+    }
+}
+
+// SAFETY: the buffer owns its elements. A graph that shares them takes turns with other work.
+unsafe impl<T: Element> Storage<T> for Buffer<T> {
+    fn region(&self) -> Region<'_> {
+        self.memory.region(0, self.len)
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<T: Element> StorageMut<T> for Buffer<T> {}
+
+// SAFETY: as above.
+unsafe impl<T: Element> Output<T> for Buffer<T> {
+    fn geometry(&self) -> (Region<'_>, usize, Option<(&[usize], &[isize])>) {
+        (self.region(), 0, None)
+    }
+}
+
+/// The result of a reduction. It stays on the device until it is read.
+///
+/// It can be passed to an element-wise kernel as a scalar, and to any other as a slice of one.
+pub struct Reduced<T>(pub(crate) Buffer<T>);
+
+impl<T: Element> Reduced<T> {
+    /// Waits for the reduction, and returns its value.
+    pub fn read(&self) -> Result<T> {
+        let mut value = [element::zero()];
+        self.0.copy_to_slice(&mut value)?;
+        Ok(value[0])
+    }
+}
+
+impl<T: Element> fmt::Debug for Reduced<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Reduced({} on {})", short_name::<T>(), self.0.device())
+    }
+}
+
+// SAFETY: as for the buffer inside.
+unsafe impl<T: Element> Storage<T> for Reduced<T> {
+    fn region(&self) -> Region<'_> {
+        self.0.region()
+    }
+}
