@@ -65,3 +65,9 @@ pub fn ln_1p<T: Real>(x: T) -> T {
     let result = unless_special(sum, join(k, rest + (x - (sum - T::ONE)) / sum));
     if x == T::ZERO { x } else { result }
 }
+
+/// `libm`'s function, which gives numbers for some arguments below −1, within its domain.
+#[inline(always)]
+pub fn acosh<T: Real>(unguarded: fn(T) -> T) -> impl Fn(T) -> T {
+    move |x| if x < T::ONE { T::of(f64::NAN) } else { unguarded(x) }
+}

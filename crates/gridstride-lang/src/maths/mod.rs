@@ -69,7 +69,7 @@ macro_rules! functions {
 }
 
 use exponential::{cosh, exp, exp_m1, exp2, sinh, tanh};
-use logarithm::{ln, ln_1p, log2};
+use logarithm::{acosh, ln, ln_1p, log2};
 
 functions! {
     Floor floor() "floor": f32::floor, f64::floor;
@@ -100,7 +100,7 @@ functions! {
     Cosh cosh() "cosh": cosh, cosh;
     Tanh tanh() "tanh": tanh, tanh;
     Asinh asinh() "asinh": libm::asinhf, libm::asinh;
-    Acosh acosh() "acosh": libm::acoshf, libm::acosh;
+    Acosh acosh() "acosh": acosh(libm::acoshf), acosh(libm::acosh);
     Atanh atanh() "atanh": libm::atanhf, libm::atanh;
     Erf erf() "erf": single::erf, libm::erf;
     Erfc erfc() "erfc": libm::erfcf, libm::erfc;

@@ -1,7 +1,9 @@
 //! A failed check comes back as an error with its line, strands no thread, and harms nothing.
 
-use gridstride::{Buffer, Device, DeviceId, Error, FaultKind, Result, Sum, device, kernel};
-use gridstride_lang::SharedSlice;
+use gridstride::{
+    Buffer, Device, DeviceId, Error, FaultKind, Result, SharedSlice, Sum, device, kernel,
+};
+
 use gridstride_runtime::Work;
 use gridstride_runtime::level::{DeviceTeam, Indices};
 

@@ -211,11 +211,11 @@ on_every_device!(
             "no output of type i16",
         );
         let launched = divide::launch(device, 3, (&two, &mut three, &mut buffer(device, [0; 4])));
-        assert_fails(launched, "over 3 indices with an output of 4 elements");
+        assert_fails(launched, "`visits` has 4 elements, but the launch has 3 indices");
         assert_fails(position::launch(device, usize::MAX, ()), "the limit is 2^63 - 1");
 
         let other = if device.id() == DeviceId::Cpu { Device::sim() } else { Device::cpu() };
-        let expected = format!("cannot launch on {} with a buffer on {}", other.id(), device.id());
+        let expected = format!("`x` is on {}, but the launch is on {}", device.id(), other.id());
         assert_fails(same::reduce(&other, Sum, (&two,)), &expected);
         assert_eq!(three.to_vec()?, [1.0; 3]);
     }

@@ -3,15 +3,25 @@
 #[macro_use]
 mod support;
 
+mod atomics;
 mod checker;
+mod device_team;
+mod elements;
 mod faults;
+mod graphs;
 mod lanes;
 mod language;
 mod launches;
 mod market;
+mod maths;
 mod processes;
 mod random;
+mod random_ir;
+mod reductions;
 mod runtime;
 mod scalars;
 mod solver;
 mod sparse;
+mod teams;
+mod tracing;
+mod views;

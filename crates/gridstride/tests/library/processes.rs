@@ -93,7 +93,7 @@ fn a_kernels_cuda_c_is_printed_on_request() -> Outcome {
     }
     let printed = |names| succeed(this_test().env("GRIDSTRIDE_PRINT", names));
     assert_eq!(
-        printed("other,add").matches("__global__ void __launch_bounds__(256) add_kernel(").count(),
+        printed("other,add").matches("__global__ void __launch_bounds__(64) add_kernel(").count(),
         1
     );
     assert!(!printed("other").contains("__global__"));

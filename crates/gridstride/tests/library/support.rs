@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::{env, io, thread};
 
 use gridstride::sparse::CsrMatrix;
-use gridstride::{Buffer, Device, DeviceId, Scalar, SimOptions};
+use gridstride::{Buffer, Device, DeviceId, Element, Prefix, Reducer, SimOptions};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -105,8 +105,17 @@ pub fn data(folder: &str) -> Option<(PathBuf, serde_json::Map<String, serde_json
     Some((folder, reference["files"].as_object().unwrap().clone()))
 }
 
-pub fn buffer<T: Scalar>(device: &Device, values: impl IntoIterator<Item = T>) -> Buffer<T> {
+pub fn buffer<T: Element>(device: &Device, values: impl IntoIterator<Item = T>) -> Buffer<T> {
     Buffer::from_slice(device, &Vec::from_iter(values)).unwrap()
+}
+
+/// The scan of `values`, one after the other.
+pub fn running<V: Element>(reducer: impl Reducer<V>, values: &[V]) -> Vec<Prefix<V>> {
+    let step = |total: &mut V, value: &V| {
+        let exclusive = std::mem::replace(total, reducer.combine(*total, *value));
+        Some(Prefix { exclusive, inclusive: *total })
+    };
+    values.iter().scan(reducer.identity(), step).collect()
 }
 
 /// A matrix with the entries of `rows` that are not zero.
