@@ -77,7 +77,6 @@ functions! {
     Trunc trunc() "trunc": f32::trunc, f64::trunc;
     Round round() "round": f32::round, f64::round;
     RoundTiesEven round_ties_even() "rint": f32::round_ties_even, f64::round_ties_even;
-    Copysign copysign(sign) "copysign": f32::copysign, f64::copysign;
     Rsqrt rsqrt() "rsqrt": real::rsqrt, real::rsqrt;
     Cbrt cbrt() "cbrt": libm::cbrtf, libm::cbrt;
     Hypot hypot(other) "hypot": libm::hypotf, libm::hypot;

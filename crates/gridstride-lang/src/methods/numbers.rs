@@ -209,6 +209,12 @@ pub trait FloatMethods: Float {
         Self::narrow(if exponent < 0 { magnitude.recip() } else { magnitude })
     }
 
+    /// On the bits, since widening a NaN may lose its sign.
+    fn copysign(self, sign: Self) -> Self {
+        let mask = Self::Bits::HIGHEST >> 1;
+        Self::from_bits(self.to_bits() & mask | sign.to_bits() & !mask)
+    }
+
     fn fract(self) -> Self {
         self - self.trunc()
     }

@@ -1,6 +1,7 @@
 //! The `cpu` back end: kernels run as native code, on a pool of threads, with vector instructions.
 
 mod accumulator;
+mod halves;
 mod memory;
 mod pool;
 mod scan;

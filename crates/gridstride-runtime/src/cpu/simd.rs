@@ -66,3 +66,15 @@ pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
         Level::Avx512 => unsafe { avx512(work) },
     }
 }
+
+/// Asks for these bytes to be brought into the cache. They need not exist.
+#[inline(always)]
+pub fn prefetch(start: *const u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..bytes).step_by(super::ALIGNMENT) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 has the instruction, which never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
+    }
+    _ = (start, bytes);
+}

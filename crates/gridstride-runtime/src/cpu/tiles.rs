@@ -7,11 +7,12 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
 
-use gridstride_lang::{ScalarType, bf16, f16};
-use half::slice::HalfFloatSliceExt;
+use super::halves::convert;
+use super::simd::prefetch;
+use gridstride_lang::{Scalar, ScalarType, bf16, f16};
 
 /// The number of elements in a tile.
-pub const TILE: usize = 512;
+pub const TILE: usize = 256;
 
 /// An array in host memory.
 #[derive(Clone, Copy)]
@@ -42,22 +43,19 @@ impl Tile {
         self.0.as_mut_ptr().cast()
     }
 
-    /// The first `count` elements, set to `value`.
-    fn filled<T: Copy>(&mut self, count: usize, value: T) -> &mut [T] {
-        // SAFETY: callers use scalars, which are no larger than a `u64`; `[..count]` is checked.
+    fn fill<T: Scalar>(&mut self, count: usize, value: T) {
+        // SAFETY: a scalar is no larger than a `u64`.
         let all = unsafe { slice::from_raw_parts_mut(self.start().cast::<MaybeUninit<T>>(), TILE) };
         all[..count].fill(MaybeUninit::new(value));
-        // SAFETY: they were just written.
-        unsafe { all[..count].assume_init_mut() }
     }
 
     /// Writes the first `count` elements, as values of `ty`.
     fn prepare(&mut self, count: usize, ty: ScalarType, bits: u64) {
         match ty.size() {
-            1 => _ = self.filled(count, bits as u8),
-            2 => _ = self.filled(count, bits as u16),
-            4 => _ = self.filled(count, bits as u32),
-            _ => _ = self.filled(count, bits),
+            1 => self.fill(count, bits as u8),
+            2 => self.fill(count, bits as u16),
+            4 => self.fill(count, bits as u32),
+            _ => self.fill(count, bits),
         }
     }
 }
@@ -70,16 +68,11 @@ impl Array {
     /// Copies the elements in `range` to `tile`, in their compute type.
     unsafe fn widen(self, range: Range<usize>, tile: *mut u8) {
         let (from, count) = (self.at(range.start), range.len());
-        // SAFETY: the caller's promise; a tile for a half type has been prepared.
+        // SAFETY: the caller's promise.
         unsafe {
-            let wide = || slice::from_raw_parts_mut(tile.cast::<f32>(), count);
             match self.stored {
-                ScalarType::F16 => {
-                    slice::from_raw_parts(from.cast::<f16>(), count).convert_to_f32_slice(wide())
-                }
-                ScalarType::BF16 => {
-                    slice::from_raw_parts(from.cast::<bf16>(), count).convert_to_f32_slice(wide())
-                }
+                ScalarType::F16 => convert_at::<f16, f32>(from, tile, count),
+                ScalarType::BF16 => convert_at::<bf16, f32>(from, tile, count),
                 other => tile.copy_from_nonoverlapping(from, count * other.size()),
             }
         }
@@ -90,16 +83,21 @@ impl Array {
         let (to, count) = (self.at(range.start), range.len());
         // SAFETY: the caller's promise.
         unsafe {
-            let wide = slice::from_raw_parts(tile.cast::<f32>(), count);
             match self.stored {
-                ScalarType::F16 => {
-                    slice::from_raw_parts_mut(to.cast::<f16>(), count).convert_from_f32_slice(wide)
-                }
-                _ => {
-                    slice::from_raw_parts_mut(to.cast::<bf16>(), count).convert_from_f32_slice(wide)
-                }
+                ScalarType::F16 => convert_at::<f32, f16>(tile, to, count),
+                _ => convert_at::<f32, bf16>(tile, to, count),
             }
         }
+    }
+}
+
+unsafe fn convert_at<From: Scalar, To: Scalar>(from: *const u8, to: *mut u8, count: usize) {
+    // SAFETY: the caller's promise of two separate runs of `count` elements.
+    unsafe {
+        convert::<From, To>(
+            slice::from_raw_parts(from.cast(), count),
+            slice::from_raw_parts_mut(to.cast(), count),
+        )
     }
 }
 
@@ -131,9 +129,6 @@ impl<'a, const N: usize> Tiles<'a, N> {
                         array.stored.read(array.at(0))
                     });
                 }
-                Input::Array(array) | Input::Output(array) if array.stored.is_half() => {
-                    tile.prepare(len.min(TILE), ScalarType::F32, 0);
-                }
                 Input::Array(_) | Input::Output(_) => {}
             }
         }
@@ -147,6 +142,10 @@ impl<'a, const N: usize> Tiles<'a, N> {
     pub unsafe fn load(&mut self, range: Range<usize>) -> [*const u8; N] {
         std::array::from_fn(|position| {
             let tile = self.tiles[position].start();
+            if let Input::Array(array) | Input::Output(array) = self.inputs[position] {
+                // Arrays are read in turns, and memory should not rest between those.
+                prefetch(array.at(range.start + 2 * TILE), TILE * array.stored.size());
+            }
             match self.inputs[position] {
                 Input::Uniform(..) | Input::First(_) => {}
                 Input::Array(array) if !array.stored.is_half() => {

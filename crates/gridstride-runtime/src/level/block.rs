@@ -10,7 +10,7 @@ use gridstride_lang::{Element, SharedSlice};
 use gridstride_macros::device;
 
 use super::grid::lanes_only;
-use super::lanes::within_segment;
+use super::lanes::{STEPS, within_segment};
 use super::{Grid, WARP_SIZE};
 
 /// All threads of the block must come to each of these, and `sim` reports it if they do not.
@@ -93,7 +93,13 @@ impl Grid {
                 } else {
                     reducer.identity()
                 };
-                total = warp.reduce_to_first(reducer, total);
+                // The first lane's result needs no more steps than span the warps.
+                #[unroll]
+                for step in 0..STEPS {
+                    if 1 << step < self.warps() {
+                        total = reducer.combine(total, warp.shuffle_down(total, 1 << step));
+                    }
+                }
             }
         }
         total

@@ -7,7 +7,7 @@ use gridstride_macros::device;
 use super::{Grid, WARP_SIZE};
 
 /// How many doublings span a warp.
-const STEPS: usize = WARP_SIZE.ilog2() as usize;
+pub(super) const STEPS: usize = WARP_SIZE.ilog2() as usize;
 
 /// Neighbouring lanes of a warp, which work together. [`Grid::lanes`] makes them.
 ///

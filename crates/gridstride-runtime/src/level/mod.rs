@@ -15,7 +15,7 @@ pub use device_team::DeviceTeam;
 pub use grid::{Grid, has_lanes};
 pub use gridstride_lang::ir::WARP_SIZE;
 pub use lanes::{Lanes, warp_reduce};
-pub(crate) use reduce::{Members, fold, gather_totals};
+pub(crate) use reduce::{Members, fold, fold_short, gather_totals};
 pub(crate) use scan::{scan_tile, tile_len, tree_len};
 pub use scratch::{DynamicShared, InBuffer, InScratch, Scratch, TeamSlice};
 pub use team::Team;

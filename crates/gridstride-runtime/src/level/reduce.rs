@@ -55,6 +55,7 @@ pub fn fold<V: Element, R: Reducer<V>>(
         let batches =
             Counter { end: len.saturating_sub((BATCH - 1) * step), step: BATCH * step, ..rest };
         for first in batches {
+            #[unroll]
             for k in 0..BATCH {
                 total = reducer.combine(total, item(first + k * step));
             }
@@ -63,6 +64,30 @@ pub fn fold<V: Element, R: Reducer<V>>(
     }
     for index in rest {
         total = reducer.combine(total, item(index));
+    }
+    total
+}
+
+/// As [`fold()`], for a range that gives each thread a few items. All batches are loaded at once,
+/// the last too, at the cost of a comparison for each item.
+#[device]
+pub fn fold_short<V: Element, R: Reducer<V>>(
+    members: Members,
+    len: usize,
+    reducer: R,
+    item: impl Fn(usize) -> V,
+) -> V {
+    if !R::COMMUTES {
+        return fold_in_order(members, len, reducer, item);
+    }
+    let (mut total, batch) =
+        (reducer.identity(), const { if size_of::<V>() <= 8 { 2 * BATCH } else { BATCH } });
+    for first in (Counter { start: members.rank, end: len, step: batch * members.count }) {
+        for k in 0..batch {
+            let index = first + k * members.count;
+            total =
+                reducer.combine(total, if index < len { item(index) } else { reducer.identity() });
+        }
     }
     total
 }

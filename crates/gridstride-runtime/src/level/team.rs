@@ -9,7 +9,7 @@ use gridstride_lang::steps::Counter;
 use gridstride_lang::{Element, Scalar, element};
 use gridstride_macros::device;
 
-use super::{Grid, TeamSlice, fold, has_lanes};
+use super::{Grid, TeamSlice, fold_short, has_lanes};
 use crate::cpu::Accumulator;
 
 /// Threads that run a kernel as one sequential program, in which each *collective* is a parallel
@@ -96,7 +96,7 @@ impl Team {
             let item = move |offset| element::widen(item(start + offset));
             grid.block_reduce(
                 reducer,
-                fold(grid.block_members(), end.saturating_sub(start), reducer, item),
+                fold_short(grid.block_members(), end.saturating_sub(start), reducer, item),
             )
         });
         // A larger block has just passed one.

@@ -7,6 +7,7 @@ mod atomics;
 mod checker;
 mod device_team;
 mod elements;
+mod examples;
 mod faults;
 mod graphs;
 mod lanes;

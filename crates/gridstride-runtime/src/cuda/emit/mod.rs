@@ -2,7 +2,7 @@
 //!
 //! A thread that fails a check reports it and leaves the kernel. A failed *read* only takes a note,
 //! which is looked at before the thread next does anything that others could see or that could take
-//! long. So reads stay free of branches, and can overlap.
+//! long. So reads stay free of branches, and can overlap. Neighbouring reads share one check.
 
 macro_rules! line {
     ($emitter:expr, $($format:tt)*) => {{
@@ -12,6 +12,7 @@ macro_rules! line {
 }
 
 mod expr;
+mod groups;
 mod program;
 mod together;
 mod types;
@@ -20,6 +21,7 @@ use gridstride_lang::fault::{Fault, FaultKind, Site};
 use gridstride_lang::ir::{Address, Bound, Expr, Label, Op, Printer, Stmt, Var};
 
 use expr::Speller;
+use groups::Group;
 pub use program::{Bounds, Source, source};
 
 /// A loop with constant bounds is unrolled if that makes at most this many copies of a statement.
@@ -62,6 +64,7 @@ struct Loop {
     is_continued_by_goto: bool,
     /// Whether it has no counter, and so may be waiting for another thread.
     may_wait: bool,
+    is_unrolled: bool,
 }
 
 struct Emitter<'a> {
@@ -83,13 +86,22 @@ impl<'a> Emitter<'a> {
     }
 
     /// Writes `body` one level deeper, and then whatever `finish` adds.
-    fn indented(&mut self, body: &[Stmt], finish: impl FnOnce(&mut Self)) {
+    fn indented(&mut self, mut body: &[Stmt], finish: impl FnOnce(&mut Self)) {
         self.depth += 1;
-        for statement in body {
+        while let [statement, rest @ ..] = body {
+            // In an unrolled loop, a branch would come between the loads of its steps.
+            if !self.loops.last().is_some_and(|it| it.is_unrolled)
+                && let Some(group) = Group::at_start_of(body)
+            {
+                body = &body[group.len()..];
+                self.group(group);
+                continue;
+            }
             if !is_harmless(statement) {
                 self.look_at_note();
             }
             self.statement(statement);
+            body = rest;
         }
         finish(self);
         self.depth -= 1;
@@ -233,6 +245,7 @@ impl<'a> Emitter<'a> {
             is_left_by_goto: false,
             is_continued_by_goto: false,
             may_wait,
+            is_unrolled,
         });
         self.has_note = carries_note;
         self.indented(body, |emitter| {

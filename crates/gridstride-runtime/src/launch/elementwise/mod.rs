@@ -114,7 +114,7 @@ fn reduce_sources<const N: usize, P: Scalars<N>, C: Call, S: Sink<C::Output>>(
                     tiles.prepare(range.len());
                     for tile in tiles::split(range) {
                         let operands = tiles.load(tile.clone());
-                        accumulator.add(
+                        accumulator.add_in_order(
                             0..tile.len(),
                             #[inline(always)]
                             |index| S::accept(kernel(P::load(operands, index)).run()),
