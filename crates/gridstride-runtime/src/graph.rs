@@ -72,8 +72,8 @@ impl Stream {
     /// renews the buffers that `work` made: its zeros, and its results of reductions. `work` cannot
     /// wait, or copy to or from the launches' buffers.
     ///
-    /// ```
-    /// # use gridstride_runtime as gridstride;
+    /// ```standalone_crate
+    /// # extern crate gridstride_runtime as gridstride;
     /// # use gridstride_macros::kernel;
     /// # use gridstride::{Buffer, Device, InPlace, Sum};
     /// #[kernel]

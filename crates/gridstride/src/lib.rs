@@ -41,6 +41,15 @@ pub use gridstride_lang::{
     Arithmetic, Complex, Element, Float, Int, Num, Scalar, ScalarType, SharedSlice, bf16, f16,
 };
 pub use gridstride_macros::device;
+// These come first, so that in rustdoc they replace the page's own links to files.
+/// [parameters]: crate::manual::parameters
+/// [reductions]: crate::manual::reductions
+/// [teams]: crate::manual::teams
+/// [atomics]: crate::manual::atomics
+/// [lanes]: crate::manual::lanes
+/// [language]: crate::manual::language
+/// [debugging]: crate::manual::debugging
+///
 #[doc = include_str!("../../../docs/kernels.md")]
 pub use gridstride_macros::kernel;
 #[doc(hidden)]
@@ -52,6 +61,29 @@ pub use gridstride_runtime::{
     Buffer, Device, DeviceId, DeviceInfo, Domain, Error, Graph, InPlace, IntoDomain, Offsets,
     Operand, Reduced, Result, Shape, SimOptions, Staged, Stores, Stream, Teams,
 };
+
+/// The pages that follow [`macro@kernel`]. They hold no code.
+#[cfg(any(doc, doctest))]
+pub mod manual {
+    #[doc = include_str!("../../../docs/kernels/parameters.md")]
+    pub mod parameters {}
+    #[doc = include_str!("../../../docs/kernels/reductions.md")]
+    pub mod reductions {}
+    #[doc = include_str!("../../../docs/kernels/teams.md")]
+    pub mod teams {}
+    #[doc = include_str!("../../../docs/kernels/atomics.md")]
+    pub mod atomics {}
+    #[doc = include_str!("../../../docs/kernels/lanes.md")]
+    pub mod lanes {}
+    #[doc = include_str!("../../../docs/kernels/language.md")]
+    pub mod language {}
+    #[doc = include_str!("../../../docs/kernels/debugging.md")]
+    pub mod debugging {}
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/devices.md")]
+struct DeviceExamples;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
