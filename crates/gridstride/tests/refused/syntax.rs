@@ -9,9 +9,8 @@ fn matches(x: u32) -> u32 {
 }
 
 #[kernel]
-fn prints(x: u32) -> u32 {
-    println!("{x}");
-    x
+fn debugs(x: u32) -> u32 {
+    dbg!(x)
 }
 
 #[kernel]
@@ -43,6 +42,50 @@ fn swaps(mut a: u32, mut b: u32) -> u32 {
 #[gridstride::device]
 fn Gamma(x: f32) -> f32 {
     x
+}
+
+#[kernel]
+fn unwraps(x: u32) -> u32 {
+    if let 0 = x { 1 } else { x }
+}
+
+#[kernel]
+fn propagates(x: u32) -> u32 {
+    x.checked_add(1)?
+}
+
+#[kernel]
+fn unrolls(mut x: u32) -> u32 {
+    #[unroll(0)]
+    for k in 0..4 {
+        x += k;
+    }
+    x
+}
+
+#[kernel(fastmath)]
+fn misspelt(x: f32) -> f32 {
+    x
+}
+
+#[kernel(max_threads = 128)]
+fn bounded(i: usize, out: &mut usize) {
+    *out = i;
+}
+
+#[kernel]
+fn grid_owns(_: gridstride::Grid, out: &mut f32) {
+    *out = 0.0;
+}
+
+#[kernel]
+fn team_owns_row(_: gridstride::Team, row: &mut [f32]) {
+    row[0] = 0.0;
+}
+
+#[kernel]
+fn domain_owns_row(_: [usize; 2], row: &mut [f32]) {
+    row[0] = 0.0;
 }
 
 fn main() {}
