@@ -3,11 +3,13 @@
 //! Calls and closures are inlined and structs are dissolved before this point. Expressions are
 //! pure and total; whatever touches memory, can fail or involves other threads is a statement.
 
+mod claims;
 mod eval;
 mod expr;
 mod together;
 mod verify;
 
+pub use claims::{Claim, IndexRange, remove_checks};
 pub use eval::{Evaluate, evaluator};
 pub use expr::{Expr, Op, Position, Type};
 pub use together::{AtomicOp, Exchange, Order, Scope, Shuffle, Update};
@@ -28,6 +30,8 @@ pub struct Kernel {
     pub params: Vec<Param>,
     /// The user's name for each variable, by [`Var::id`]. Names need not be unique.
     pub names: Vec<String>,
+    /// What the launch knows of its indices.
+    pub ranges: Vec<IndexRange>,
     /// The statements.
     pub body: Vec<Stmt>,
 }

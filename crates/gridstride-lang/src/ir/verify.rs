@@ -218,7 +218,13 @@ mod tests {
     const NUMBER: Var = Var { id: 0, ty: Type::INDEX, mutable: false };
 
     fn check(body: Vec<Stmt>, rule: &str) {
-        let kernel = Kernel { name: "test", params: vec![], names: vec!["number".into()], body };
+        let kernel = Kernel {
+            name: "test",
+            params: vec![],
+            names: vec!["number".into()],
+            ranges: vec![],
+            body,
+        };
         let complaint = verify(&kernel).expect_err(rule);
         assert!(complaint.starts_with(rule), "{complaint}");
     }

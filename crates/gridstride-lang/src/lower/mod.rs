@@ -20,7 +20,7 @@ use std::panic::{self, AssertUnwindSafe};
 use crate::ScalarType;
 use crate::element::ElementType;
 use crate::fault::Site;
-use crate::ir::{self, Access, Expr, Kernel, Label, Param, Position, Stmt, Type, Var};
+use crate::ir::{self, Access, Expr, IndexRange, Kernel, Label, Param, Position, Stmt, Type, Var};
 
 /// A kernel that rustc accepts and a GPU cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,6 +58,7 @@ fn mismatch() -> ! {
 pub struct Builder {
     params: Vec<Param>,
     names: Vec<String>,
+    ranges: Vec<IndexRange>,
     /// The innermost open list of statements.
     statements: Vec<Stmt>,
     labels: usize,
@@ -84,6 +85,7 @@ impl Builder {
         let mut builder = Self {
             params: Vec::new(),
             names: Vec::new(),
+            ranges: Vec::new(),
             statements: Vec::new(),
             labels: 0,
             assignments: 0,
@@ -101,12 +103,20 @@ impl Builder {
         if let Err(Stop::Failed(error)) = outcome {
             return Err(error);
         }
-        let Self { params, names, statements: body, site, .. } = builder;
-        let kernel = Kernel { name, params, names, body };
+        let Self { params, names, ranges, statements: body, site, .. } = builder;
+        let kernel = Kernel { name, params, names, ranges, body };
         match ir::verify(&kernel) {
             Ok(()) => Ok(kernel),
             Err(rule) => Err(LowerError { site, message: format!("invalid IR: {rule}") }),
         }
+    }
+
+    /// A copy of `index`, which the caller promises to lie in `start..end` from here on.
+    pub fn within(&mut self, index: Expr, start: Expr, end: Expr) -> Expr {
+        let copy = self.var("index", Type::INDEX, false);
+        self.push(Stmt::Let(copy, index));
+        self.ranges.push(IndexRange { index: copy, start, end });
+        Expr::Var(copy)
     }
 
     /// Adds a scalar parameter.

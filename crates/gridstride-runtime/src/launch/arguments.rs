@@ -58,6 +58,10 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    pub fn words(&self) -> &[u64] {
+        &self.words
+    }
+
     /// Appends one of the launch's own sizes.
     pub fn size(&mut self, size: usize) {
         self.words.push(size as u64);

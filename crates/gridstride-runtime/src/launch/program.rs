@@ -1,9 +1,9 @@
 //! Lowered kernels, made once for each instance and kept for the life of the process.
 
 use std::any::TypeId;
-use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
+use std::sync::{LazyLock, Once, OnceLock, PoisonError, RwLock};
 
-use gridstride_lang::ir::{self, Space, Stmt};
+use gridstride_lang::ir::{self, Claim, Space, Stmt};
 use gridstride_lang::lower::{Builder, Lowered};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -36,6 +36,10 @@ struct Key {
     max_threads: usize,
     /// Whether a block may have fewer.
     threads_vary: bool,
+    /// Whatever else the launch has `build` depend on.
+    variant: u32,
+    /// A bit for each of the program's claims that holds, and so needs no check.
+    proven: u64,
 }
 
 pub struct Program {
@@ -44,25 +48,33 @@ pub struct Program {
     bounds: cuda::Bounds,
     shared_bytes: usize,
     has_grid_barrier: bool,
+    claims: Vec<Claim>,
+    printed: Once,
     simulated: OnceLock<sim::Code>,
     cuda: OnceLock<cuda::Code>,
 }
 
 impl<'a> Recipe<'a> {
     /// The program that `build` writes down, for each size of block that it is launched with. What
-    /// it writes may depend on its type and on the layouts, and on nothing else.
+    /// it writes may depend on its type, the layouts and the variant, and on nothing else.
     pub fn new<F: Fn(&mut Builder, &[Layout]) -> Lowered>(build: &'a F) -> Self {
         let key = Key {
             instance: typeid::of::<F>(),
             layouts: Layouts::new(),
             max_threads: 0,
             threads_vary: false,
+            variant: 0,
+            proven: 0,
         };
         Self { key, build }
     }
 
     pub fn with_layouts(self, layouts: Layouts) -> Self {
         Self { key: Key { layouts, ..self.key }, ..self }
+    }
+
+    pub fn with_variant(self, variant: u32) -> Self {
+        Self { key: Key { variant, ..self.key }, ..self }
     }
 
     /// One program for blocks of any size up to this.
@@ -81,13 +93,24 @@ impl<'a> Recipe<'a> {
             cuda::check_not_forked()?;
         }
         self.key.max_threads = self.key.max_threads.max(shape.threads);
-        let program = self.program(arguments.signature)?;
+        let mut program = self.program(arguments.signature)?;
+        for (bit, claim) in program.claims.iter().enumerate() {
+            self.key.proven |= u64::from(claim.holds(arguments.words())) << bit;
+        }
+        if self.key.proven != 0 {
+            program = self.program(arguments.signature)?;
+        }
+        program.printed.call_once(|| {
+            if debugging::prints(program.kernel.name) {
+                eprintln!("{}", cuda::source(&program.kernel, program.bounds).text);
+            }
+        });
         let geometry = program.fit(shape, &arguments)?;
         // SAFETY: the caller's promise.
         unsafe { arguments.run(program, geometry) }
     }
 
-    fn program(self, signature: &'static Signature) -> Result<&'static Program> {
+    fn program(&self, signature: &'static Signature) -> Result<&'static Program> {
         static PROGRAMS: LazyLock<RwLock<FxHashMap<Key, &'static Program>>> =
             LazyLock::new(RwLock::default);
         if let Some(known) = PROGRAMS.read().unwrap_or_else(PoisonError::into_inner).get(&self.key)
@@ -96,16 +119,23 @@ impl<'a> Recipe<'a> {
         }
         let program = self.build(signature)?;
         let mut programs = PROGRAMS.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(programs.entry(self.key).or_insert_with(|| Box::leak(Box::new(program))))
+        Ok(programs.entry(self.key.clone()).or_insert_with(|| Box::leak(Box::new(program))))
     }
 
     fn build(&self, signature: &'static Signature) -> Result<Program> {
-        let Key { ref layouts, max_threads, threads_vary, .. } = self.key;
+        let Key { ref layouts, max_threads, threads_vary, proven, .. } = self.key;
         let refuse = |message| Error::Compile { kernel: signature.name, message };
         let threads = (!threads_vary).then_some(max_threads as u32);
-        let kernel =
+        let mut kernel =
             Builder::kernel(signature.name, threads, |builder| (self.build)(builder, layouts))
                 .map_err(|error| refuse(error.to_string()))?;
+        let mut claims = Vec::new();
+        ir::remove_checks(&mut kernel, &mut |claim| {
+            if !claims.contains(&claim) && claims.len() < u64::BITS as usize {
+                claims.push(claim);
+            }
+            claims.iter().position(|it| *it == claim).is_some_and(|bit| proven >> bit & 1 != 0)
+        });
         let shared_bytes = kernel.body.iter().map(shared_bytes).sum();
         if shared_bytes > MAX_STATIC_SHARED {
             return Err(refuse(format!(
@@ -115,12 +145,19 @@ impl<'a> Recipe<'a> {
         }
         let max_threads = signature.max_threads.unwrap_or(max_threads);
         let bounds = cuda::Bounds { max_threads, min_blocks: signature.min_blocks };
-        if debugging::prints(kernel.name) {
-            eprintln!("{}", cuda::source(&kernel, bounds).text);
-        }
         let has_grid_barrier = Stmt::any(&kernel.body, &|it| matches!(it, Stmt::GridBarrier(_)));
         let (simulated, cuda) = Default::default();
-        Ok(Program { kernel, signature, bounds, shared_bytes, has_grid_barrier, simulated, cuda })
+        Ok(Program {
+            kernel,
+            signature,
+            bounds,
+            shared_bytes,
+            has_grid_barrier,
+            claims,
+            printed: Once::new(),
+            simulated,
+            cuda,
+        })
     }
 }
 

@@ -44,7 +44,7 @@ pub fn accelerate(
         let sources = &tile.as_slice()[..TILE];
         team.update(&mut accelerations, |i, acceleration| {
             let (point, mut sum) = (own[i].position, *acceleration);
-            #[unroll(16)]
+            #[unroll(64)]
             for k in 0..TILE {
                 sum = sources[k].add_pull(point, sum);
             }

@@ -19,6 +19,13 @@ fn mark([i, j, k]: [usize; 3], out: &mut usize) -> usize {
     1
 }
 
+/// Its checks are of the kinds that a launch can make at once, but for the one behind the `if`.
+#[kernel]
+fn around([i, j]: [usize; 2], x: View<u32, 2>, row: &[u32], y: AtomicView<u32, 2>) -> u32 {
+    y[[i + 1, j]] += 1;
+    x[[i - 1, j]] + x[[i, 2 + j]] + row[j - 2 + 1] + if i > 1 { x[[i - 2, j]] } else { 0 }
+}
+
 #[kernel]
 fn cuts(i: usize, x: View<u32, 3>, out: &mut [u32]) {
     let plane = x.select::<2>(1, i);
@@ -188,6 +195,24 @@ on_every_device!(
         let x = buffer(device, 0..12);
         let total = neighbour::reduce(device, [2, 4], Sum, (x.view([3, 4])?,));
         assert_fails(total.and_then(|total| total.read()), "out of bounds");
+    }
+
+    fn a_launch_faults_only_if_a_neighbour_is_outside(device: &Device) {
+        // Each but the first takes one size one step too far.
+        for wrong in 0..6 {
+            let off = |position| usize::from(wrong == position);
+            let (rows, columns) = (1 - off(1)..4, 1 - off(2)..140);
+            let (x_shape, y_shape) = ([4, 142 - off(3)], [5 - off(4), 140]);
+            let (x, row) =
+                (buffer(device, vec![1; 4 * x_shape[1]]), buffer(device, vec![1; 139 - off(5)]));
+            let mut y = Buffer::zeros(device, y_shape[0] * 140)?;
+            let args = (x.view(x_shape)?, &row, y.view_mut(y_shape)?);
+            let total = around::reduce(device, [rows, columns], Sum, args).and_then(|it| it.read());
+            match wrong {
+                0 => assert_eq!(total?, (3 + 4 + 4) * 139),
+                _ => assert_fails(total, "out of bounds"),
+            }
+        }
     }
 
     fn a_kernel_owns_a_row_or_a_segment(device: &Device) {

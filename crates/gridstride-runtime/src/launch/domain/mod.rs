@@ -11,7 +11,7 @@ use gridstride_lang::param::{Form, Params, Visit};
 use gridstride_lang::reducer::Reducer;
 use gridstride_lang::view::Layout;
 
-use lower::Sizes;
+use lower::{Loops, Sizes};
 pub use range::{Domain, IntoDomain};
 use tiling::Axis;
 
@@ -73,6 +73,7 @@ fn measure<const N: usize, L: Layout>(
         Axis {
             start,
             end,
+            lead: 0,
             tile: tile.map_or(1, |tile| tile[axis].min(end - start).max(1)),
             threads,
         }
@@ -163,6 +164,7 @@ fn run<const N: usize, L: Layout, P: Params, C: Call, S: Sink<C::Output>>(
         }
         false => (len, limits.covering(len, most_blocks)),
     };
+    let loops = Loops::of(&axes, count > most_blocks);
     arguments.size(count);
     axes.into_iter().for_each(|axis| Sizes::bind(axis, &mut arguments));
     arguments.bind::<P>(args)?;
@@ -172,13 +174,14 @@ fn run<const N: usize, L: Layout, P: Params, C: Call, S: Sink<C::Output>>(
         let (body, combiner) =
             (Body::declare::<P, C>(builder, signature, N), Combiner::declare(builder));
         let accept = S::accept_lowered as fn(&mut _, _) -> _;
+        let ranges = axes.clone();
         let item = move |builder: &mut Builder, index| {
-            let (index, items) = lower::in_kernels_order(index, is_column_major);
+            let (index, items) = lower::for_kernel(builder, &ranges, index, is_column_major);
             body.call(builder, index, &items).map(|value| accept(builder, value))
         };
         let total = if S::Reducer::COMMUTES {
             let total = combiner.start(builder)?;
-            lower::for_each_index(builder, &axes, count, &|builder, index| {
+            lower::for_each_index(builder, &axes, loops, count, &|builder, index| {
                 item(builder, index).and_then(|value| combiner.add(builder, &total, value))
             })?;
             builder.read(&total)
@@ -190,10 +193,9 @@ fn run<const N: usize, L: Layout, P: Params, C: Call, S: Sink<C::Output>>(
         };
         S::finish(builder, &combiner, Total::OfThread(total))
     };
+    let recipe = Recipe::new(&build).with_threads_up_to(Shape::USUAL_THREADS).with_variant(loops.0);
     // SAFETY: the arguments follow the parameters, and a block has the threads that the axes say.
-    unsafe {
-        sink.run(Recipe::new(&build).with_threads_up_to(Shape::USUAL_THREADS), shape, arguments)
-    }
+    unsafe { sink.run(recipe, shape, arguments) }
 }
 
 /// Visits the rows of a tile in order: the first index of each, and its range on the fastest axis.

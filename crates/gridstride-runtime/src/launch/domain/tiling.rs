@@ -14,6 +14,8 @@ const DEPTH: usize = 8;
 pub struct Axis {
     pub start: usize,
     pub end: usize,
+    /// How far before `start` the first tile begins.
+    pub lead: usize,
     /// The number of indices in a tile.
     pub tile: usize,
     /// On a GPU, the number of threads side by side in a tile: a power of two.
@@ -26,9 +28,15 @@ impl Axis {
     }
 
     pub fn tiles(self) -> usize {
-        self.extent().div_ceil(self.tile)
+        (self.lead + self.extent()).div_ceil(self.tile)
     }
 
+    /// The most indices that a GPU's thread takes in one tile.
+    pub fn steps(self) -> usize {
+        self.tile.div_ceil(self.threads)
+    }
+
+    /// The indices in a CPU's tile, which has no lead.
     #[inline(always)]
     pub fn range_of(self, tile: usize) -> Range<usize> {
         let start = self.start + tile * self.tile;
@@ -72,6 +80,10 @@ pub fn for_gpu(axes: &mut [Axis], limits: Limits) {
         room /= axis.tile;
     }
     axes[0].tile = (axes[0].tile * room).min(axes[0].extent().next_power_of_two());
+    // Where rows start at whole cache lines, so do the warps' parts of them.
+    if axes[0].extent() >= 4 * WARP_SIZE {
+        axes[0].lead = axes[0].start % WARP_SIZE;
+    }
     let depth = (count(axes) / (4 * limits.reducing_blocks)).clamp(1, DEPTH);
     if let Some(slowest) = axes.iter_mut().rfind(|axis| axis.tiles() > 1) {
         slowest.tile *= depth;

@@ -121,14 +121,16 @@ fn compute_sanitizer_gives_the_same_verdicts() -> Outcome {
     }
     let test = &this_test();
     let disagreement = |bug: &Bug, mended: bool| {
-        let mut command = Command::new("compute-sanitizer");
+        // Some of the bugs hang a GPU.
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=2", "15", "compute-sanitizer"]);
         command.args(bug.sanitizer).arg(format!("--error-exitcode={FOUND}"));
         command.arg(test.get_program()).args(test.get_args());
         command.env("GRIDSTRIDE_TEST_CHILD", "1").env("GRIDSTRIDE_TEST_BUG", bug.name);
         let output = command.env("GRIDSTRIDE_TEST_MENDED", mended.to_string()).output().unwrap();
         let text = String::from_utf8_lossy(&output.stdout);
         (output.status.code() != Some(if mended { 0 } else { FOUND }))
-            .then(|| format!("{}, mended: {mended}\n{text}", bug.name))
+            .then(|| format!("{}, mended: {mended}, {}\n{text}", bug.name, output.status))
     };
     let disagreements: String = thread::scope(|scope| {
         let both = |bug| scope.spawn(move || [false, true].map(|mended| disagreement(bug, mended)));
