@@ -6,6 +6,7 @@
 //! whose types rustc infers from the body.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 
 use crate::element::{self, ElementType};
 use crate::ir::Printer;
@@ -106,36 +107,37 @@ pub trait Call {
 
 struct Pending<Args, Twin>(Args, Twin);
 
-/// Pairs arguments with a closure that runs on `Some(args)` and describes itself on `None`.
+/// Pairs arguments with a closure that runs on `Some(args)`, and on `None` describes itself in its
+/// second argument.
+// It does not return a `Result`. An `R` that overlaid the pointers of a `Function` would be moved as
+// pointers, and loops that call the closure would not be vectorised.
 #[inline(always)]
 pub fn pending<Args, R>(
     args: Args,
-    twin: impl Fn(Option<Args>) -> Result<R, Function> + Copy,
+    twin: impl Fn(Option<Args>, &mut Option<Function>) -> Option<R> + Copy,
 ) -> impl Call<Output = R> {
     Pending(args, twin)
 }
 
 impl<Args, R, Twin> Call for Pending<Args, Twin>
 where
-    Twin: Fn(Option<Args>) -> Result<R, Function> + Copy,
+    Twin: Fn(Option<Args>, &mut Option<Function>) -> Option<R> + Copy,
 {
     type Output = R;
 
     #[inline(always)]
     fn run(self) -> R {
-        match (self.1)(Some(self.0)) {
-            Ok(result) => result,
-            Err(function) => {
-                // Spares every call site the code that would drop it.
-                std::mem::forget(function);
-                unreachable!("a twin with arguments runs")
-            }
+        // Spares every call site the code that would drop a description.
+        match (self.1)(Some(self.0), &mut ManuallyDrop::new(None)) {
+            Some(result) => result,
+            None => unreachable!("a twin with arguments runs"),
         }
     }
 
     fn function() -> Function {
-        let twin: Twin = conjure();
-        twin(None).err().expect("a twin without arguments describes itself")
+        let (twin, mut function): (Twin, _) = (conjure(), None);
+        twin(None, &mut function);
+        function.expect("a twin without arguments describes itself")
     }
 }
 

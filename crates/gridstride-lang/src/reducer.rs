@@ -58,6 +58,7 @@ names! {
 macro_rules! commuting {
     ($($name:ident $(<$t:ident: [$($bound:tt)*]>)? on $value:ty = $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         #[device]
+        #[diagnostic::do_not_recommend]
         impl$(<$t: $($bound)*>)? Reducer<$value> for $name {
             const COMMUTES: bool = true;
 

@@ -218,17 +218,18 @@ impl<'a> Function<'a> {
                 (recorded.setup, recorded.description, recorded.block)
             }
         };
-        let (arguments, result) = (hygienic("arguments"), hygienic("result"));
+        let [arguments, function, result] = ["arguments", "function", "result"].map(hygienic);
         let (output, label) = (self.output(), body::return_label());
         let caller = tracks_caller.then(|| hygienic("_caller")).into_iter();
         // A closure left out of line would lose its caller's vector instructions.
-        Ok(quote!(#[inline(always)] |#arguments| {
+        Ok(quote!(#[inline(always)] |#arguments, #function| {
             #setup
             let ::core::option::Option::Some((#(#patterns,)* #(#caller,)*)) = #arguments else {
-                return ::core::result::Result::Err(#description);
+                *#function = ::core::option::Option::Some(#description);
+                return ::core::option::Option::None;
             };
             let #result: #output = #label: #block;
-            ::core::result::Result::Ok(#result)
+            ::core::option::Option::Some(#result)
         }))
     }
 

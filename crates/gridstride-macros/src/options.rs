@@ -1,8 +1,9 @@
 //! What goes between the brackets of `#[kernel(..)]`.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{quote, quote_spanned};
 use syn::meta::ParseNestedMeta;
+use syn::spanned::Spanned;
 use syn::{Expr, Result};
 
 #[derive(Default)]
@@ -31,8 +32,16 @@ impl Options {
     /// Their fields in a `Signature`.
     pub fn fields(&self) -> TokenStream {
         let Self { fast_math, max_threads, min_blocks } = self;
-        let [max_threads, min_blocks] = [max_threads, min_blocks].map(|bound| match bound {
-            Some(bound) => quote!(::core::option::Option::Some(#bound)),
+        let bounds = [
+            (max_threads, quote!(32..=1024), "`max_threads` is from 32 to 1024"),
+            (min_blocks, quote!(1..=32), "`min_blocks` is from 1 to 32"),
+        ];
+        let [max_threads, min_blocks] = bounds.map(|(bound, range, message)| match bound {
+            Some(bound) => quote_spanned!(bound.span()=> const {
+                let bound: usize = #bound;
+                ::core::assert!(::core::matches!(bound, #range), #message);
+                ::core::option::Option::Some(bound)
+            }),
             None => quote!(::core::option::Option::None),
         });
         quote!(fast_math: #fast_math, max_threads: #max_threads, min_blocks: #min_blocks)

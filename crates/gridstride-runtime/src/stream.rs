@@ -93,7 +93,11 @@ impl Stream {
     /// The size of the device, for choosing a launch's shape.
     #[doc(hidden)]
     pub fn limits(&self) -> Limits {
-        self.as_cuda().map_or(Limits::SIM, |stream| Limits::gpu(stream.gpu().multiprocessors))
+        match self.queue() {
+            Queue::Cuda(stream) => Limits::gpu(stream.gpu().multiprocessors),
+            Queue::Sim(options) => Limits::sim(options.seed),
+            Queue::Cpu => Limits::sim(0),
+        }
     }
 
     pub(crate) fn as_cuda(&self) -> Option<&cuda::Stream> {

@@ -101,7 +101,10 @@ impl Builder {
     /// Writes down `if condition { build() }`.
     pub fn when(&mut self, condition: Expr, build: impl FnOnce(&mut Self) -> Lowered) -> Lowered {
         let (_, then) = self.nested(build)?;
-        self.push(Stmt::If { condition, then, otherwise: Vec::new() });
+        match condition.as_const() {
+            Some(1) => self.statements.extend(then),
+            _ => self.push(Stmt::If { condition, then, otherwise: Vec::new() }),
+        }
         Ok(Value::UNIT)
     }
 

@@ -206,9 +206,10 @@ impl<'a, T: Element, const N: usize, L: Layout, A> BufferView<'a, T, N, L, A> {
     /// The same view with the layout `M`, if its strides fit that.
     pub fn with_layout<M: Layout>(mut self) -> Result<BufferView<'a, T, N, M, A>> {
         if let Some(axis) = M::unit_axis(N) {
-            require(self.strides[axis] == 1 || self.shape[axis] <= 1, || {
-                format!("with_layout: the strides {:?} are not {}", self.strides, M::NAME)
-            })?;
+            require(
+                self.strides[axis] == 1 || self.shape[axis] <= 1 || self.shape.contains(&0),
+                || format!("with_layout: the strides {:?} are not {}", self.strides, M::NAME),
+            )?;
             self.strides[axis] = 1;
         }
         Ok(self.with_axes(std::array::from_fn(|k| k)))

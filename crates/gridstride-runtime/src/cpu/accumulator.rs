@@ -7,6 +7,10 @@ use std::ops::Range;
 use gridstride_lang::Element;
 use gridstride_lang::reducer::Reducer;
 
+/// How many values one running total takes before it joins a larger one. A sum that took them all
+/// would drift, and then stall.
+pub const STRETCH: usize = 1024;
+
 /// Combines values in `N` independent lanes, which vectorises and keeps rounding errors small.
 pub struct Accumulator<V, R, const N: usize = 64> {
     /// Transposed: the first word of every lane, then the second, and so on. So each field of a
@@ -34,9 +38,17 @@ impl<V: Element, R: Reducer<V>, const N: usize> Accumulator<V, R, N> {
     /// Combines `item(index)` for each index in `range`.
     #[inline(always)]
     pub fn reduce(reducer: R, range: Range<usize>, item: impl Fn(usize) -> V) -> V {
-        let mut accumulator = Self::new(reducer);
-        accumulator.add(range, item);
-        accumulator.total()
+        let (mut total, stretch) = (reducer.identity(), STRETCH * Self::LANES);
+        for start in range.clone().step_by(stretch) {
+            let mut accumulator = Self::new(reducer);
+            accumulator.add(
+                start..range.end.min(start.saturating_add(stretch)),
+                #[inline(always)]
+                |index| item(index),
+            );
+            total = reducer.combine(total, accumulator.total());
+        }
+        total
     }
 
     /// Takes in `item(index)` for each index in `range`.

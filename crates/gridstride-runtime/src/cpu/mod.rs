@@ -9,7 +9,7 @@ mod schedule;
 mod simd;
 pub(crate) mod tiles;
 
-pub use accumulator::Accumulator;
+pub use accumulator::{Accumulator, STRETCH};
 pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;

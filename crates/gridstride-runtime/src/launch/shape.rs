@@ -99,15 +99,18 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Small, so that small tests have several blocks and several steps in each thread.
-    pub(crate) const SIM: Self = Self {
-        multiprocessors: 2,
-        usual_threads: 64,
-        usual_team: 64,
-        team_threads: 64,
-        streaming_blocks: 5,
-        reducing_blocks: 3,
-    };
+    /// Small, so that small tests have several blocks and several steps in each thread. Indices
+    /// that share a thread cannot race, so the seed changes which do.
+    pub(crate) fn sim(seed: u64) -> Self {
+        Self {
+            multiprocessors: 2,
+            usual_threads: 64,
+            usual_team: 64,
+            team_threads: 64,
+            streaming_blocks: [5, 7, 11, 13][seed as usize % 4],
+            reducing_blocks: 3,
+        }
+    }
 
     pub(crate) fn gpu(multiprocessors: usize) -> Self {
         Self {

@@ -46,21 +46,19 @@ impl Grid {
         within_segment(reducer, self.block_scan(Segmented(reducer), (value, is_head)).0, is_head)
     }
 
-    /// The `value` of the thread with this number, which all threads must agree on.
+    /// The `value` of the thread with this number. If the threads name different ones, that of
+    /// thread 0 counts.
     pub fn block_broadcast<V: Element>(self, value: V, thread: usize) -> V {
         assert!(thread < self.threads(), "the block has no such thread");
-        // SAFETY: the barrier comes between a loop's calls.
-        unsafe {
-            self.barrier();
-            self.hand_out(value, thread)
-        }
+        // SAFETY: each of the two has a barrier.
+        unsafe { self.hand_out(value, self.hand_out(thread, 0)) }
     }
 
     /// The second half of a collective: gives all threads the `value` of one.
     ///
     /// # Safety
     ///
-    /// Every thread gets here, and passes another barrier before it gets here again.
+    /// Every thread gets here with the same `thread`, and passes another barrier before it gets here again.
     pub(super) unsafe fn hand_out<V: Element>(self, value: V, thread: usize) -> V {
         let cell = self.shared::<V, 1>();
         // SAFETY: one thread writes before the barrier, and all read after it.
@@ -78,7 +76,7 @@ impl Grid {
     /// # Safety
     ///
     /// As for [`hand_out`](Self::hand_out).
-    pub(crate) unsafe fn block_total<V: Element>(self, reducer: impl Reducer<V>, value: V) -> V {
+    pub(crate) unsafe fn block_total<V: Element, R: Reducer<V>>(self, reducer: R, value: V) -> V {
         let (warp, totals) = (self.lanes(WARP_SIZE), self.per_warp::<V>());
         let mut total = warp.reduce_to_first(reducer, value);
         // SAFETY: each warp writes its own element before the barrier, and they are read after it.
@@ -97,7 +95,10 @@ impl Grid {
                 #[unroll]
                 for step in 0..STEPS {
                     if 1 << step < self.warps() {
-                        total = reducer.combine(total, warp.shuffle_down(total, 1 << step));
+                        let next = warp.shuffle_down(total, 1 << step);
+                        if R::COMMUTES || self.lane() + (1 << step) < self.warps() {
+                            total = reducer.combine(total, next);
+                        }
                     }
                 }
             }

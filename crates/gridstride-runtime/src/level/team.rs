@@ -10,7 +10,7 @@ use gridstride_lang::{Element, Scalar, element};
 use gridstride_macros::device;
 
 use super::{Grid, TeamSlice, fold_short, has_lanes};
-use crate::cpu::Accumulator;
+use crate::cpu::{Accumulator, STRETCH};
 
 /// Threads that run a kernel as one sequential program, in which each *collective* is a parallel
 /// step. On a GPU they are a block. On a CPU one thread runs the program, and a collective is a
@@ -118,10 +118,14 @@ impl Team {
         let total = in_parallel(move || {
             let (mut total, len) = (reducer.identity(), end.saturating_sub(start));
             if !has_lanes() {
-                for index in start..end {
-                    let inclusive = reducer.combine(total, element::widen(item(index)));
-                    visit(index, Prefix { exclusive: total, inclusive });
-                    total = inclusive;
+                for first in (Counter { start: 0, end: len, step: STRETCH }) {
+                    let (before, mut sum) = (total, reducer.identity());
+                    for index in start + first..start + len.min(first + STRETCH) {
+                        sum = reducer.combine(sum, element::widen(item(index)));
+                        let inclusive = reducer.combine(before, sum);
+                        visit(index, Prefix { exclusive: total, inclusive });
+                        total = inclusive;
+                    }
                 }
                 return total;
             }

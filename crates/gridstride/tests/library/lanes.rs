@@ -120,7 +120,7 @@ fn in_blocks(grid: Grid, x: &[Affine], out: SharedSlice<Collected>) {
         let ((prefix, total), reduced) =
             (grid.block_scan(Compose, own), grid.block_reduce(Compose, own));
         assert!(total.0 == reduced.0 && total.1 == reduced.1);
-        assert!(grid.block_broadcast(index, 7) + grid.thread() == index + 7);
+        assert!(grid.block_broadcast(index, (7 + grid.thread()) % 32) + grid.thread() == index + 7);
         let segmented = grid.block_segmented_scan(Compose, own, is_head(own));
         // SAFETY: as above.
         unsafe { out.set(index, (total, prefix, segmented, grid.block_reduce(Sum, own.1))) };

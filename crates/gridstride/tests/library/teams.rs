@@ -1,8 +1,8 @@
 //! Teams: their collectives, their scratch memory, and their sequential code.
 
 use gridstride::{
-    Atomics, Buffer, Device, Float, Max, Num, Offsets, Order, Scalar, Scan, Scratch, Sum, Team,
-    TeamSlice, Teams, View, Volatiles, bf16, f16, kernel,
+    Atomics, Buffer, Device, Float, Max, Num, Offsets, Order, Reducer, Scalar, Scan, Scratch, Sum,
+    Team, TeamSlice, Teams, View, Volatiles, bf16, device, f16, kernel,
 };
 
 use crate::reductions::{Affine, Compose, composed, maps};
@@ -91,7 +91,54 @@ fn check_softmax<T: Float>(device: &Device, tolerance: f64) -> crate::support::O
     Ok(())
 }
 
+/// Joins ranges, which must be neighbours.
+#[device]
+#[derive(Clone, Copy)]
+struct Join;
+
+#[device]
+impl Reducer<(usize, usize)> for Join {
+    fn identity(self) -> (usize, usize) {
+        (0, 0)
+    }
+
+    fn combine(self, a: (usize, usize), b: (usize, usize)) -> (usize, usize) {
+        assert!(a.1 == 0 || b.1 == 0 || a.1 == b.0);
+        (if a.1 == 0 { b.0 } else { a.0 }, a.1.max(b.1))
+    }
+}
+
+#[kernel]
+fn span(mut team: Team, len: usize, out: &mut (usize, usize)) {
+    *out = team.reduce(0..len, Join, |k| (k, k + 1));
+}
+
+#[kernel]
+fn tenths(mut team: Team, len: usize, totals: &mut [f32; 3]) {
+    totals[0] = team.scan(0..len, Sum, |_| 0.1_f32, |_, _| {});
+    totals[1] = team.reduce(0..len, Sum, |_| 0.1_f32);
+    totals[2] = team.reduce(0..len, Sum, |_| [0.1_f32; 9])[8];
+}
+
+#[test]
+fn long_sums_do_not_drift_on_one_thread() -> gridstride::Result<()> {
+    let device = &Device::open("cpu")?;
+    let mut totals = Buffer::zeros(device, 1)?;
+    tenths::launch(device, 1, (4_000_000, &mut totals))?;
+    let totals = totals.to_vec()?[0];
+    assert!(totals.iter().all(|total| (total / 4e5 - 1.0).abs() < 1e-4), "{totals:?}");
+    Ok(())
+}
+
 on_every_device!(
+    fn a_reducer_sees_only_neighbours(device: &Device) {
+        for threads in [96, 1024] {
+            let mut out = Buffer::zeros(device, 1)?;
+            span::launch(device, Teams::new(1).size(threads), (3000, &mut out))?;
+            assert_eq!(out.to_vec()?, [(0, 3000)]);
+        }
+    }
+
     fn a_team_reduces_and_maps_a_row(device: &Device) {
         check_softmax::<f64>(device, 1e-13)?;
         check_softmax::<f32>(device, 2e-6)?;

@@ -2,7 +2,7 @@
 
 use gridstride::{
     AtomicView, Buffer, BufferView, BufferViewMut, ColumnMajor, Device, Domain, Layout, Offsets,
-    Strided, Sum, View, kernel,
+    RowMajor, Strided, Sum, View, kernel,
 };
 use proptest::prelude::any;
 
@@ -206,8 +206,9 @@ on_every_device!(
             let (x, row) =
                 (buffer(device, vec![1; 4 * x_shape[1]]), buffer(device, vec![1; 139 - off(5)]));
             let mut y = Buffer::zeros(device, y_shape[0] * 140)?;
-            let args = (x.view(x_shape)?, &row, y.view_mut(y_shape)?);
-            let total = around::reduce(device, [rows, columns], Sum, args).and_then(|it| it.read());
+            let (x, y) = (x.view(x_shape)?, y.view_mut(y_shape)?);
+            let total =
+                around::reduce(device, [rows, columns], Sum, (x, &row, y)).and_then(|it| it.read());
             match wrong {
                 0 => assert_eq!(total?, (3 + 4 + 4) * 139),
                 _ => assert_fails(total, "out of bounds"),
@@ -247,6 +248,7 @@ on_every_device!(
         assert_fails(x.view([3, 4])?.select::<1>(2, 0), "has no axis 2");
         assert_fails(x.view([3, 4])?.permuted([1, 1]), "does not name each");
         assert_fails(x.view([3, 4])?.with_layout::<ColumnMajor>(), "are not column-major");
+        BufferView::with_strides(&x, 0, [0, 5], [5, 1])?.with_layout::<RowMajor>()?;
         assert_fails(BufferView::with_strides(&x, 1, [3], [-1]), "reaches outside");
         assert_fails(BufferViewMut::with_strides_mut(&mut x, 0, [3, 3], [2, 1]), "may overlap");
 

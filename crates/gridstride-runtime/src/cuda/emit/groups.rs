@@ -82,7 +82,7 @@ impl Emitter<'_> {
             match statement {
                 (Stmt::Load { scalars, .. }, true) => self.load(scalars, &[]),
                 (_, true) => {}
-                (late, false) => self.statement(late),
+                (late, false) => self.in_turn(late),
             }
         }
     }

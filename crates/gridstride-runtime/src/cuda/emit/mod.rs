@@ -97,14 +97,19 @@ impl<'a> Emitter<'a> {
                 self.group(group);
                 continue;
             }
-            if !is_harmless(statement) {
-                self.look_at_note();
-            }
-            self.statement(statement);
+            self.in_turn(statement);
             body = rest;
         }
         finish(self);
         self.depth -= 1;
+    }
+
+    /// Writes `statement` so that it does no harm after a failed read.
+    fn in_turn(&mut self, statement: &Stmt) {
+        if !is_harmless(statement) {
+            self.look_at_note();
+        }
+        self.statement(statement);
     }
 
     fn look_at_note(&mut self) {

@@ -5,7 +5,7 @@ mod bugs;
 use std::process::Command;
 use std::{env, thread};
 
-use gridstride::{Buffer, Device, Error, FaultKind, Result, Shape, Site};
+use gridstride::{Buffer, Device, Error, FaultKind, Result, Shape, SharedSlice, Site, kernel};
 
 use crate::support::{Outcome, cuda, is_child, sim, skip, this_test};
 
@@ -92,6 +92,23 @@ fn each_bug_is_reported_with_its_line_and_threads_under_any_schedule() {
             assert!(is_blamed(earlier_site) && fault.threads[0] != fault.threads[1], "{error}");
         }
     }
+}
+
+#[kernel]
+unsafe fn wrap_around(i: usize, cells: SharedSlice<u32>) {
+    // SAFETY: when there is a cell for each index.
+    unsafe { cells.set(i % cells.len(), 1) };
+}
+
+#[test]
+fn indices_that_share_a_thread_under_one_seed_race_under_the_next() {
+    let races = |len: usize, seed| {
+        let device = &sim(seed);
+        let mut cells = Buffer::zeros(device, len).unwrap();
+        // SAFETY: the simulator checks it.
+        unsafe { wrap_around::launch(device, len + 1, (&mut cells,)) }.is_err()
+    };
+    assert!((1..=13).all(|blocks| races(64 * blocks, 0) || races(64 * blocks, 1)));
 }
 
 on_every_device!(
