@@ -10,11 +10,13 @@ const LEAST_NORMAL: f32 = 1.0 / 16384.0;
 
 #[inline(always)]
 pub fn widen_f16(value: f16) -> f32 {
-    let bits = u32::from(value.to_bits());
-    let (sign, magnitude) = ((bits & 0x8000) << 16, bits & 0x7fff);
-    let normal = (magnitude << 13) + if magnitude >= 0x7c00 { 2 * REBIAS } else { REBIAS };
-    let subnormal = (magnitude as i32 as f32 * (LEAST_NORMAL / 1024.0)).to_bits();
-    f32::from_bits(sign | if magnitude < 0x400 { subnormal } else { normal })
+    let bits = (i32::from(value.to_bits() as i16) << 13) as u32;
+    // The greatest exponent becomes that of infinity, and the product brings the others down.
+    let normal = f32::from_bits((bits & 0x0fff_ffff) | (2 * REBIAS)) * f32::from_bits(15 << 23);
+    // This takes away the leading one that a subnormal lacks. For other numbers it is no less.
+    let subnormal = normal + normal - LEAST_NORMAL;
+    let magnitude = if subnormal < normal { subnormal } else { normal };
+    f32::from_bits(magnitude.to_bits() | (bits & 0x8000_0000))
 }
 
 #[inline(always)]

@@ -9,6 +9,7 @@ use gridstride_lang::ScalarType::{F16, F32};
 use super::simd::{Level, vectorised};
 
 /// Sets each element of `to` to that of `from`, which is as long, as a cast does.
+#[inline]
 pub fn convert<From: Scalar, To: Scalar>(from: &[From], to: &mut [MaybeUninit<To>]) {
     assert_eq!(from.len(), to.len());
     #[cfg(target_arch = "x86_64")]

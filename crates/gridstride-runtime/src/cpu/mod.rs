@@ -1,6 +1,8 @@
 //! The `cpu` back end: kernels run as native code, on a pool of threads, with vector instructions.
 
 mod accumulator;
+#[cfg(target_arch = "x86_64")]
+pub mod fused;
 mod halves;
 mod memory;
 mod pool;

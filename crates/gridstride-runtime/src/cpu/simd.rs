@@ -1,5 +1,7 @@
 //! Picks vector instructions at run time.
 
+use std::sync::LazyLock;
+
 /// A set of vector instructions.
 #[derive(Clone, Copy)]
 pub enum Level {
@@ -15,6 +17,11 @@ impl Level {
     /// The best that this processor has.
     #[inline]
     pub fn detect() -> Self {
+        static LEVEL: LazyLock<Level> = LazyLock::new(Level::ask_processor);
+        *LEVEL
+    }
+
+    fn ask_processor() -> Self {
         #[cfg(target_arch = "x86_64")]
         {
             use std::is_x86_feature_detected as has;

@@ -29,8 +29,6 @@ pub enum Input {
     /// The array's first element, for every element.
     First(Array),
     Array(Array),
-    /// The output's old values. They are copied, or the loop would have to assume any overlap.
-    Output(Array),
 }
 
 #[repr(align(64))]
@@ -61,19 +59,20 @@ impl Tile {
 }
 
 impl Array {
-    fn at(self, index: usize) -> *mut u8 {
+    pub(super) fn at(self, index: usize) -> *mut u8 {
         (self.address as usize + index * self.stored.size()) as *mut u8
     }
 
-    /// Copies the elements in `range` to `tile`, in their compute type.
+    /// Widens the elements in `range`, which are of a half type, into `tile`.
     unsafe fn widen(self, range: Range<usize>, tile: *mut u8) {
         let (from, count) = (self.at(range.start), range.len());
+        // Arrays are read in turns, and memory should not rest between those.
+        prefetch(self.at(range.start + 2 * TILE), TILE * size_of::<f16>());
         // SAFETY: the caller's promise.
         unsafe {
             match self.stored {
                 ScalarType::F16 => convert_at::<f16, f32>(from, tile, count),
-                ScalarType::BF16 => convert_at::<bf16, f32>(from, tile, count),
-                other => tile.copy_from_nonoverlapping(from, count * other.size()),
+                _ => convert_at::<bf16, f32>(from, tile, count),
             }
         }
     }
@@ -129,7 +128,7 @@ impl<'a, const N: usize> Tiles<'a, N> {
                         array.stored.read(array.at(0))
                     });
                 }
-                Input::Array(_) | Input::Output(_) => {}
+                Input::Array(_) => {}
             }
         }
     }
@@ -139,28 +138,25 @@ impl<'a, const N: usize> Tiles<'a, N> {
     /// # Safety
     ///
     /// `range` is within every array, and no longer than a tile or than what was prepared.
+    #[inline(always)]
     pub unsafe fn load(&mut self, range: Range<usize>) -> [*const u8; N] {
-        std::array::from_fn(|position| {
-            let tile = self.tiles[position].start();
-            if let Input::Array(array) | Input::Output(array) = self.inputs[position] {
-                // Arrays are read in turns, and memory should not rest between those.
-                prefetch(array.at(range.start + 2 * TILE), TILE * array.stored.size());
-            }
-            match self.inputs[position] {
-                Input::Uniform(..) | Input::First(_) => {}
-                Input::Array(array) if !array.stored.is_half() => {
-                    return array.at(range.start).cast_const();
-                }
+        let mut starts = [std::ptr::null(); N];
+        for ((start, input), tile) in starts.iter_mut().zip(self.inputs).zip(&mut self.tiles) {
+            *start = match *input {
+                Input::Uniform(..) | Input::First(_) => tile.start(),
+                Input::Array(array) if !array.stored.is_half() => array.at(range.start),
                 // SAFETY: the caller's promise.
-                Input::Array(array) | Input::Output(array) => unsafe {
-                    array.widen(range.clone(), tile)
+                Input::Array(array) => unsafe {
+                    array.widen(range.clone(), tile.start());
+                    tile.start()
                 },
-            }
-            tile.cast_const()
-        })
+            };
+        }
+        starts
     }
 
     /// Where to write the results from `index` on, in their compute type.
+    #[inline(always)]
     pub fn destination(&mut self, output: Array, index: usize) -> *mut u8 {
         if output.stored.is_half() { self.results.start() } else { output.at(index) }
     }
@@ -170,6 +166,7 @@ impl<'a, const N: usize> Tiles<'a, N> {
     /// # Safety
     ///
     /// They have been written to their destination, and this thread owns that part of `output`.
+    #[inline(always)]
     pub unsafe fn store(&mut self, output: Array, range: Range<usize>) {
         if output.stored.is_half() {
             // SAFETY: the caller's promise.
@@ -183,4 +180,29 @@ impl<'a, const N: usize> Tiles<'a, N> {
 pub fn split(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(TILE).map(move |start| start..end.min(start + TILE))
+}
+
+/// Sets `len` elements from `to` on to `item(their index)`, which may read the old element.
+///
+/// # Safety
+///
+/// This thread owns those elements.
+#[inline(always)]
+pub unsafe fn write_each<T>(to: *mut T, len: usize, item: impl Fn(usize) -> T) {
+    // A batch is read before it is written, so that no overlap keeps it from being vectorised.
+    const BATCH: usize = 64;
+    let whole = len - len % BATCH;
+    // SAFETY: the caller's promise, and each batch is filled before it is copied.
+    unsafe {
+        for first in (0..whole).step_by(BATCH) {
+            let mut batch = [const { MaybeUninit::uninit() }; BATCH];
+            for (k, value) in batch.iter_mut().enumerate() {
+                value.write(item(first + k));
+            }
+            to.add(first).copy_from_nonoverlapping(batch.as_ptr().cast(), BATCH);
+        }
+        for index in whole..len {
+            to.add(index).write(item(index));
+        }
+    }
 }

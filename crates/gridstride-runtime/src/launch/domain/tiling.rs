@@ -8,7 +8,7 @@ use crate::level::WARP_SIZE;
 /// The most indices in a CPU's tile, unless the user chose it.
 const NATIVE_TILE: usize = 4096;
 /// The most indices that a GPU's thread takes in one tile, unless the user chose it.
-const DEPTH: usize = 8;
+const DEPTH: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub struct Axis {
@@ -86,6 +86,6 @@ pub fn for_gpu(axes: &mut [Axis], limits: Limits) {
     }
     let depth = (count(axes) / (4 * limits.reducing_blocks)).clamp(1, DEPTH);
     if let Some(slowest) = axes.iter_mut().rfind(|axis| axis.tiles() > 1) {
-        slowest.tile *= depth;
+        slowest.tile <<= depth.ilog2();
     }
 }

@@ -59,13 +59,27 @@ fn map_sources<const N: usize, P: Scalars<N>, C: Call>(
                 let mut tiles = Tiles::new(&inputs);
                 // SAFETY: `bind` checked each array's type and length, and pieces are disjoint.
                 unsafe {
+                    #[cfg(target_arch = "x86_64")]
+                    let range = match const { are_f32(&P::TYPES) && size_of::<C::Output>() == 4 } {
+                        true => cpu::fused::map(
+                            &inputs,
+                            output,
+                            range,
+                            #[inline(always)]
+                            |operands, index| kernel(P::load(operands, index)).run(),
+                        ),
+                        false => range,
+                    };
                     tiles.prepare(range.len());
                     for tile in tiles::split(range) {
                         let operands = tiles.load(tile.clone());
                         let results = tiles.destination(output, tile.start).cast::<C::Output>();
-                        for index in 0..tile.len() {
-                            results.add(index).write(kernel(P::load(operands, index)).run());
-                        }
+                        tiles::write_each(
+                            results,
+                            tile.len(),
+                            #[inline(always)]
+                            |index| kernel(P::load(operands, index)).run(),
+                        );
                         tiles.store(output, tile);
                     }
                 }
@@ -74,6 +88,14 @@ fn map_sources<const N: usize, P: Scalars<N>, C: Call>(
     };
     // SAFETY: the work holds addresses alone.
     unsafe { arguments.run_natively(work) }
+}
+
+#[cfg(target_arch = "x86_64")]
+const fn are_f32(types: &[ScalarType]) -> bool {
+    match types {
+        [ScalarType::F32, rest @ ..] => are_f32(rest),
+        _ => types.is_empty(),
+    }
 }
 
 /// Combines `kernel`'s values for all elements of `args`.
@@ -206,6 +228,6 @@ fn host_inputs<const N: usize>(sources: [Source<'_>; N], output: Option<Array>) 
         Source::Scalar(ty, word) => Input::Uniform(ty, word),
         Source::Reduced(stored, region) => Input::First(Array { address: region.address, stored }),
         Source::Array(stored, region) => Input::Array(Array { address: region.address, stored }),
-        Source::InPlace => Input::Output(output.expect("`bind` found an output")),
+        Source::InPlace => Input::Array(output.expect("`bind` found an output")),
     })
 }
