@@ -6,7 +6,7 @@ mod storage;
 
 pub use aggregates::{Params, Scalars};
 pub use owned::{OwnedPart, Parts, RawParts};
-pub use storage::{Output, RawSlice, Region, Storage, StorageMut};
+pub use storage::{Axes, Output, RawSlice, Region, Storage, StorageMut};
 
 use crate::Element;
 use crate::element::ElementType;

@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use gridstride_macros::device;
 
-use super::{Binder, Form, MAX_RANK, Output, Param, RawSlice, Storage, StorageMut, Visit};
+use super::{Axes, Binder, Form, MAX_RANK, Output, Param, RawSlice, Storage, StorageMut, Visit};
 use crate::call::Function;
 use crate::ir::{Access, Expr, Op};
 use crate::lower::{Builder, Slice, Value};
@@ -85,8 +85,6 @@ unsafe impl<'a, T: Element> Param for &'a mut T {
         }
     }
 }
-
-type Axes<'a> = (&'a [usize], &'a [isize]);
 
 fn check_flat(len: usize, found: usize, axes: Option<Axes<'_>>) -> Result<(), String> {
     match axes {

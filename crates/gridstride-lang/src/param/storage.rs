@@ -44,8 +44,11 @@ pub unsafe trait StorageMut<T>: Storage<T> + Output<T> {}
 pub unsafe trait Output<T> {
     /// The memory, the place in it of the first element, and the shape and strides if it is a view.
     #[doc(hidden)]
-    fn geometry(&self) -> (Region<'_>, usize, Option<(&[usize], &[isize])>);
+    fn geometry(&self) -> (Region<'_>, usize, Option<Axes<'_>>);
 }
+
+/// A view's shape and strides.
+pub type Axes<'a> = (&'a [usize], &'a [isize]);
 
 /// A buffer's address and length.
 #[derive(Clone, Copy)]

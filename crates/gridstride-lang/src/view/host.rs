@@ -6,7 +6,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use super::{ColumnMajor, Layout, RowMajor, Strided, dense};
 use crate::Element;
-use crate::param::{MAX_RANK, Output, Region, Storage, StorageMut};
+use crate::param::{Axes, MAX_RANK, Output, Region, Storage, StorageMut};
 
 /// A view that cannot be made as asked. The text starts with the operation.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -245,7 +245,7 @@ impl<T, const N: usize, L: Layout, A> fmt::Debug for BufferView<'_, T, N, L, A> 
 
 // SAFETY: every way to make or cut a writable view keeps its elements apart and in the region.
 unsafe impl<T, const N: usize, L> Output<T> for BufferViewMut<'_, T, N, L> {
-    fn geometry(&self) -> (Region<'_>, usize, Option<(&[usize], &[isize])>) {
+    fn geometry(&self) -> (Region<'_>, usize, Option<Axes<'_>>) {
         (self.region, self.origin, Some((&self.shape, &self.strides)))
     }
 }

@@ -58,7 +58,7 @@ unsafe impl<T: Sync> Sync for Origin<'_, T> {}
 impl<'a, T> Origin<'a, T> {
     #[lower(|_, args| Ok(Expr::op(Op::Offset, [args[0].scalar(), args[1].scalar()]).into()))]
     fn advanced(self, elements: usize) -> Self {
-        Self(self.0.wrapping_offset(elements as isize), PhantomData)
+        Self(self.0.wrapping_add(elements), PhantomData)
     }
 
     /// # Safety
@@ -152,7 +152,7 @@ impl<T, const N: usize, L: Layout> Index<At<[usize; N]>> for View<'_, T, N, L> {
             position = position.wrapping_add(index.wrapping_mul(stride));
         }
         // SAFETY: every index is within its axis, and the host checked where those lead.
-        unsafe { &*self.origin.0.offset(position as isize) }
+        unsafe { &*self.origin.0.offset(position.cast_signed()) }
     }
 }
 

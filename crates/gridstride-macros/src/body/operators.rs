@@ -171,8 +171,9 @@ impl Recorder {
             let place = Ident::new("place", Span::mixed_site().located_at(left.span()));
             let update = if may_be_cell(left) {
                 let private = private(span);
-                let apply =
-                    quote_spanned!(span=> |#place, #value| #function(#place, #value, #site));
+                let call = quote_spanned!(span=> #function(#place, #value, #site));
+                // With the user's span, clippy would blame them for a needless closure.
+                let apply = quote!(|#place, #value| #call);
                 let op = quote!(#private::tree::Op::#op);
                 quote_spanned!(span=> (#left).update_in_kernel(#op, #value, #[inline(always)] #apply);)
             } else {

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, ptr};
 
-use gridstride_lang::param::{Output, Region, Storage, StorageMut};
+use gridstride_lang::param::{Axes, Output, Region, Storage, StorageMut};
 use gridstride_lang::{Element, element};
 
 pub(crate) use allocation::Allocation;
@@ -167,7 +167,7 @@ unsafe impl<T: Element> StorageMut<T> for Buffer<T> {}
 
 // SAFETY: as above.
 unsafe impl<T: Element> Output<T> for Buffer<T> {
-    fn geometry(&self) -> (Region<'_>, usize, Option<(&[usize], &[isize])>) {
+    fn geometry(&self) -> (Region<'_>, usize, Option<Axes<'_>>) {
         (self.region(), 0, None)
     }
 }

@@ -41,6 +41,8 @@ impl<V: Element, R: Reducer<V>, const N: usize> Accumulator<V, R, N> {
         let (mut total, stretch) = (reducer.identity(), STRETCH * Self::LANES);
         for start in range.clone().step_by(stretch) {
             let mut accumulator = Self::new(reducer);
+            // A reference to the closure would be called through a shim that is not inlined.
+            #[allow(clippy::redundant_closure)]
             accumulator.add(
                 start..range.end.min(start.saturating_add(stretch)),
                 #[inline(always)]

@@ -55,8 +55,8 @@ impl Stream {
     unsafe fn queue_on(&self, handle: sys::CUstream, command: &Command<'_>) -> Result<()> {
         let (code, geometry, words) = match *command {
             Command::Launch(code, geometry, words) => (code, geometry, words),
-            // SAFETY: the caller's promise.
             Command::Zero { address, bytes } => {
+                // SAFETY: the caller's promise.
                 return unsafe { call!(cuMemsetD8Async(address, 0, bytes, handle)) };
             }
         };

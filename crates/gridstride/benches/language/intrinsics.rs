@@ -165,8 +165,8 @@ fn inputs<T: Scalar>(len: usize) -> Vec<T> {
 fn axpy_job<T: Scalar>(len: usize, axpy: unsafe fn(&[T], &mut [T])) -> Box<dyn Job> {
     const CHUNK: usize = 1 << 15;
     let x = inputs(len);
-    // SAFETY: the processor has the instructions.
     pass(inputs(len), move |y| {
+        // SAFETY: the processor has the instructions.
         y.par_chunks_mut(CHUNK).zip(x.par_chunks(CHUNK)).for_each(|(y, x)| unsafe { axpy(x, y) })
     })
 }
@@ -174,10 +174,9 @@ fn axpy_job<T: Scalar>(len: usize, axpy: unsafe fn(&[T], &mut [T])) -> Box<dyn J
 fn rows_job<T: Scalar>(columns: usize, sum: unsafe fn(&[T]) -> f32) -> Box<dyn Job> {
     let x = inputs((1 << 25) / columns * columns);
     pass(vec![0.0; x.len() / columns], move |sums| {
+        let rows = sums.par_iter_mut().zip(x.par_chunks(columns));
         // SAFETY: as above.
-        sums.par_iter_mut()
-            .zip(x.par_chunks(columns))
-            .for_each(|(out, row)| *out = unsafe { sum(row) });
+        rows.for_each(|(out, row)| *out = unsafe { sum(row) });
     })
 }
 

@@ -35,7 +35,7 @@ impl Particle {
 
 fn particle(i: usize) -> Particle {
     Particle {
-        is_alive: i % 3 == 0,
+        is_alive: i.is_multiple_of(3),
         position: [i as f64, 0.5, -1.0],
         tag: (i as u8, f16::from_f32(i as f32)),
         charge: Complex::new(1.0, i as f32),

@@ -258,7 +258,7 @@ on_every_device!(
 
     fn groups_vote_and_trade_within_themselves(device: &Device) {
         let values =
-            Vec::from_iter((0..64_u64).map(|i| (i * i * 7 + i / 3) % 6 + (i % 7 / 6 << 40)));
+            Vec::from_iter((0..64_u64).map(|i| (i * i * 7 + i / 3) % 6 + ((i % 7 / 6) << 40)));
         for (width, len) in groups() {
             let mut out = Buffer::zeros(device, 64)?;
             votes::launch(

@@ -18,14 +18,14 @@ struct Bug {
     report: &'static str,
     /// How many threads the report names.
     threads: usize,
-    /// The options with which compute-sanitizer finds it, if it has such a check.
+    /// The options with which compute-sanitizer 13.0 finds it, if it does. It checks no reads of
+    /// unwritten shared memory, and hangs on `two_barriers`.
     sanitizer: &'static [&'static str],
 }
 
 const RACES: &[&str] = &["--tool=racecheck"];
 const BOUNDS: &[&str] = &["--tool=memcheck"];
 const UNWRITTEN: &[&str] = &["--tool=initcheck"];
-const UNWRITTEN_SHARED: &[&str] = &["--tool=initcheck", "--initcheck-address-space=shared"];
 const BARRIERS: &[&str] = &["--tool=synccheck"];
 
 macro_rules! planted {
@@ -51,10 +51,10 @@ planted! {
     buffer_overrun::launch: |_| 1, "128 is out of bounds for length 128 (thread 63 of block 1)", 1, BOUNDS;
     shared_overrun::launch: |_| 1, "4096 is out of bounds for length 64 (thread 63", 1, BOUNDS;
     odd_pack::launch: |i| (i < 2).into(), "the pack at element 1 is not aligned", 1, BOUNDS;
-    short_fill::launch: |_| 5, "element 63 has not been written (thread 0", 1, UNWRITTEN_SHARED;
+    short_fill::launch: |_| 5, "element 63 has not been written (thread 0", 1, &[];
     unfilled_buffer: |_| 5, "element 77 has not been written", 1, UNWRITTEN;
     early_exit::launch: |_| 0, "only some threads reach this barrier", 2, &[];
-    two_barriers::launch: |_| 1, "and thread 40 of block", 2, BARRIERS;
+    two_barriers::launch: |_| 1, "and thread 40 of block", 2, &[];
     missed_grid_sync::launch: |_| 0, "(thread 0 of block 0 and thread 0 of block 1)", 2, &[];
     mask_lacks_self::launch: |_| 2, "the mask 0x7fffffff is not the set of lanes", 1, BARRIERS;
     mask_too_wide::launch: |i| if i % 32 < 16 { 3 } else { 0 }, "the mask 0xffffffff is not", 2, &[];
@@ -138,9 +138,9 @@ fn compute_sanitizer_gives_the_same_verdicts() -> Outcome {
     }
     let test = &this_test();
     let disagreement = |bug: &Bug, mended: bool| {
-        // Some of the bugs hang a GPU.
+        // A bug may hang the GPU.
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=2", "15", "compute-sanitizer"]);
+        command.args(["--kill-after=2", "60", "compute-sanitizer"]);
         command.args(bug.sanitizer).arg(format!("--error-exitcode={FOUND}"));
         command.arg(test.get_program()).args(test.get_args());
         command.env("GRIDSTRIDE_TEST_CHILD", "1").env("GRIDSTRIDE_TEST_BUG", bug.name);
