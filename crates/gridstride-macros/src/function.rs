@@ -186,7 +186,7 @@ impl<'a> Function<'a> {
         // After an error the signature stays, so that the callers do not fail as well.
         let closure = self.closure(block).unwrap_or_else(|error| {
             let error = error.into_compile_error();
-            quote!(|_| { #error })
+            quote!(|_, _| { #error })
         });
         let (tracking, caller) = match self.tracks_caller {
             true => (quote!(#[track_caller]), quote!(#private::Site::caller(),)),

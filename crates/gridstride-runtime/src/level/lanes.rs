@@ -230,7 +230,8 @@ pub unsafe fn warp_reduce<V: Element, R: Reducer<V>>(
     const { assert!(R::COMMUTES) };
     #[unroll]
     for step in 0..STEPS {
-        if 1 << step < width {
+        // In 64 bits, the comparison slows a sparse product by a tenth.
+        if 1 << step < width as u32 {
             // SAFETY: `width` is the same in all lanes, so all take this branch.
             let other = unsafe { grid.shuffle_xor(u32::MAX, value, 1 << step, WARP_SIZE) };
             value = reducer.combine(value, other);
