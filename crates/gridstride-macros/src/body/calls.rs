@@ -42,7 +42,7 @@ impl Recorder {
                 Ok(quote!(Node::Method(#slot, &[#receiver, #(#args),*], #line)))
             }
             Expr::Call(call) => {
-                let closure = self.variable(&mut call.func);
+                let closure = self.variable(&mut call.func)?;
                 let args = self.arguments(&mut call.args)?;
                 if let Some(closure) = closure {
                     return Ok(quote!(Node::Apply(&#closure, &[#(#args),*])));

@@ -2,6 +2,7 @@
 //! and returns the same code as a constant of type `gridstride_lang::tree::Node`.
 
 mod calls;
+mod captures;
 mod control;
 mod macros;
 mod matching;
@@ -137,6 +138,7 @@ struct Recorder {
     locals: Vec<Ident>,
     /// The positions that have been mentioned so far.
     mentioned: Vec<usize>,
+    captures: captures::Captures,
     witnesses: Vec<Ident>,
     /// Expressions of type `Slot`, which the witnesses make.
     slots: Vec<TokenStream>,
@@ -171,6 +173,7 @@ impl Recorder {
         let outer = self.locals.len();
         let result = walk(self);
         self.locals.truncate(outer);
+        self.captures.truncate(outer);
         result
     }
 
@@ -187,7 +190,12 @@ impl Recorder {
                 let Some(init) = local.init.as_mut().filter(|init| init.diverge.is_none()) else {
                     return refuse(local, "a `let` in a kernel has the form `let name = value;`");
                 };
+                let may_borrow = matches!(&*init.expr, Expr::Closure(it) if it.capture.is_none());
+                let first_mention = self.mentioned.len();
                 let value = self.expr(&mut init.expr)?;
+                if may_borrow {
+                    self.captures.add(self.locals.len(), &self.mentioned[first_mention..]);
+                }
                 let pattern = self.pattern(&local.pat)?;
                 Ok(quote!(Node::Let(#pattern, &#value)))
             }
@@ -218,7 +226,7 @@ impl Recorder {
     }
 
     fn expr(&mut self, expr: &mut Expr) -> Result<TokenStream> {
-        if let Some(variable) = self.variable(expr) {
+        if let Some(variable) = self.variable(expr)? {
             return Ok(variable);
         }
         if is_number(expr) {
@@ -256,9 +264,11 @@ impl Recorder {
     }
 
     /// The node of `expr`, if that names a local variable.
-    fn variable(&mut self, expr: &mut Expr) -> Option<TokenStream> {
-        let Expr::Path(path) = expr else { return None };
-        path.path.get_ident()?;
+    fn variable(&mut self, expr: &mut Expr) -> Result<Option<TokenStream>> {
+        let path = match expr {
+            Expr::Path(path) if path.path.get_ident().is_some() => path,
+            _ => return Ok(None),
+        };
         let name = &mut path.path.segments[0].ident;
         if name == "self" {
             *name = self_name(name.span());
@@ -266,12 +276,17 @@ impl Recorder {
         let candidates = self.locals.iter().enumerate().filter(|(_, local)| *local == name);
         let (positions, locals): (Vec<_>, Vec<_>) = candidates.unzip();
         self.mentioned.extend(&positions);
-        match positions[..] {
+        if positions.last().is_some_and(|position| self.captures.is_stale(*position)) {
+            let advice = "a variable of this closure has been assigned since: \
+                have the closure say `move`, or define it after the assignment";
+            return refuse(name, advice);
+        }
+        Ok(match positions[..] {
             [] => None,
             [position] => Some(quote!(Node::Variable(#position))),
             // Under `macro_rules!`, equal names may be different variables. rustc knows which.
             _ => Some(quote!(Node::Variable(const { #(let #locals = #positions;)* #name }))),
-        }
+        })
     }
 
     fn constant(&mut self, expr: &mut Expr) -> TokenStream {

@@ -120,7 +120,11 @@ impl Recorder {
             }
             Expr::Assign(assign) => {
                 check_assignee(&assign.left)?;
-                let (place, value) = (self.expr(&mut assign.left)?, self.expr(&mut assign.right)?);
+                let (is_variable, place) =
+                    (matches!(*assign.left, Expr::Path(_)), self.expr(&mut assign.left)?);
+                let variable = self.mentioned.last().copied().filter(|_| is_variable);
+                let value = self.expr(&mut assign.right)?;
+                variable.into_iter().for_each(|it| self.captures.note_assignment(it));
                 if is_subscript(&assign.left) {
                     let index = hoist_index(&mut assign.left);
                     let (left, right, name) =

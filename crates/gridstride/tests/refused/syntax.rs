@@ -88,4 +88,12 @@ fn domain_owns_row(_: [usize; 2], row: &mut [f32]) {
     row[0] = 0.0;
 }
 
+#[kernel]
+fn stale_closure(i: usize, x: &[f32]) -> f32 {
+    let mut rest = x;
+    let old = |k: usize| rest[k];
+    rest = &rest[1..];
+    old(i) + rest[i]
+}
+
 fn main() {}
