@@ -2,6 +2,7 @@
 
 use gridstride_macros::device;
 
+use crate::param::Fixed;
 use crate::{Complex, Element, Float, Int, Num};
 
 /// An associative operation on values of type `V`, for reductions and scans.
@@ -18,6 +19,10 @@ use crate::{Complex, Element, Float, Int, Num};
 pub trait Reducer<V>: Element {
     /// Whether operands may change places, which is faster.
     const COMMUTES: bool = false;
+
+    /// Whether the identity only stands in for a result that does not exist, as the greatest of no
+    /// values does not. A primitive that reduces no values then fails.
+    const NEEDS_VALUES: bool = false;
 
     /// The result for no values. Combining it with a value gives that value.
     fn identity(self) -> V;
@@ -56,11 +61,12 @@ names! {
 }
 
 macro_rules! commuting {
-    ($($name:ident $(<$t:ident: [$($bound:tt)*]>)? on $value:ty = $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
+    ($needs_values:literal; $($name:ident $(<$t:ident: [$($bound:tt)*]>)? on $value:ty = $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         #[device]
         #[diagnostic::do_not_recommend]
         impl$(<$t: $($bound)*>)? Reducer<$value> for $name {
             const COMMUTES: bool = true;
+            const NEEDS_VALUES: bool = $needs_values;
 
             fn identity(self) -> $value {
                 $identity
@@ -75,18 +81,23 @@ macro_rules! commuting {
 
 // `Compute = T` leaves out the half types, whose sums would stall.
 commuting! {
+    false;
     Sum<T: [Num<Compute = T>]> on T = T::ZERO, |a, b| a + b;
     Product<T: [Num<Compute = T>]> on T = T::ONE, |a, b| a * b;
     Sum<T: [Float<Wide = T>]> on Complex<T> = Complex { re: T::ZERO, im: T::ZERO }, |a, b| a + b;
     Product<T: [Float<Wide = T>]> on Complex<T> = Complex { re: T::ONE, im: T::ZERO }, |a, b| a * b;
-    Min<T: [Num]> on T = T::HIGHEST, |a, b| if (a < b) | is_nan(a) { a } else { b };
-    Max<T: [Num]> on T = T::LOWEST, |a, b| if (a > b) | is_nan(a) { a } else { b };
-    MinAt<T: [Num]> on (T, usize) = (T::HIGHEST, usize::MAX), |a, b| extreme(a, b, a.0 < b.0, b.0 < a.0);
-    MaxAt<T: [Num]> on (T, usize) = (T::LOWEST, usize::MAX), |a, b| extreme(a, b, a.0 > b.0, b.0 > a.0);
     And on bool = true, |a, b| a & b;
     Or on bool = false, |a, b| a | b;
     And<T: [Int]> on T = !T::ZERO, |a, b| a & b;
     Or<T: [Int]> on T = T::ZERO, |a, b| a | b;
+}
+
+commuting! {
+    true;
+    Min<T: [Num]> on T = T::HIGHEST, |a, b| if (a < b) | is_nan(a) { a } else { b };
+    Max<T: [Num]> on T = T::LOWEST, |a, b| if (a > b) | is_nan(a) { a } else { b };
+    MinAt<T: [Num]> on (T, usize) = (T::HIGHEST, usize::MAX), |a, b| extreme(a, b, a.0 < b.0, b.0 < a.0);
+    MaxAt<T: [Num]> on (T, usize) = (T::LOWEST, usize::MAX), |a, b| extreme(a, b, a.0 > b.0, b.0 > a.0);
 }
 
 #[device]
@@ -112,6 +123,7 @@ macro_rules! item_by_item {
             Self: Reducer<T>,
         {
             const COMMUTES: bool = true;
+            const NEEDS_VALUES: bool = <Self as Reducer<T>>::NEEDS_VALUES;
 
             fn identity(self) -> [T; N] {
                 [<Self as Reducer<T>>::identity(self); N]
@@ -144,6 +156,7 @@ macro_rules! several {
         #[device]
         impl<$($value, $reducer: Reducer<$value>),*> Reducer<($($value,)*)> for ($($reducer,)*) {
             const COMMUTES: bool = $($reducer::COMMUTES)&&*;
+            const NEEDS_VALUES: bool = $($reducer::NEEDS_VALUES)||*;
 
             fn identity(self) -> ($($value,)*) {
                 ($(self.$position.identity(),)*)
@@ -178,26 +191,47 @@ impl<V, R: Reducer<V>> Reducer<(V, bool)> for Segmented<R> {
     }
 }
 
-/// A reducer, and whether each result of a scan takes in its own item.
+/// A reducer, whether each result of a scan takes in its own item, and from which end it starts.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Scan<R: Element> {
     #[doc(hidden)]
     pub reducer: R,
     #[doc(hidden)]
-    pub is_inclusive: bool,
+    pub is_inclusive: Fixed<bool>,
+    #[doc(hidden)]
+    pub is_reversed: Fixed<bool>,
 }
 
 #[device]
 impl<R: Element> Scan<R> {
     /// Result `i` combines the items up to and with `i`.
     pub fn inclusive(reducer: R) -> Self {
-        Self { reducer, is_inclusive: true }
+        Self { reducer, is_inclusive: Fixed(true), is_reversed: Fixed(false) }
     }
 
     /// Result `i` combines the items before `i`, so the first is the identity.
     pub fn exclusive(reducer: R) -> Self {
-        Self { reducer, is_inclusive: false }
+        Self { reducer, is_inclusive: Fixed(false), is_reversed: Fixed(false) }
+    }
+
+    /// The same from the other end. The last item is then the first operand, as if the items and
+    /// the results were both reversed.
+    #[must_use]
+    pub fn reversed(self) -> Self {
+        let is_reversed = Fixed(!self.is_reversed.0);
+        Self { reducer: self.reducer, is_inclusive: self.is_inclusive, is_reversed }
+    }
+
+    #[doc(hidden)]
+    pub fn with_reducer<Other: Element>(self, reducer: Other) -> Scan<Other> {
+        Scan { reducer, is_inclusive: self.is_inclusive, is_reversed: self.is_reversed }
+    }
+
+    /// The index that has this `turn` among `len`.
+    #[doc(hidden)]
+    pub fn index(self, turn: usize, len: usize) -> usize {
+        if self.is_reversed.0 { len - 1 - turn } else { turn }
     }
 }
 
@@ -212,7 +246,7 @@ pub struct Prefix<V: Element> {
 }
 
 /// The most bytes in a value that is reduced or scanned.
-const MAX_BYTES: usize = 1024;
+pub const MAX_BYTES: usize = 1024;
 
 /// Refuses, at compile time, a value of which a block cannot hold one for each warp.
 pub const fn check_size<V>() {

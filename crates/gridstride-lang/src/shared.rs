@@ -1,6 +1,7 @@
 //! Memory that several threads write.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use gridstride_macros::device;
 
@@ -20,6 +21,22 @@ use crate::{Element, Scalar};
 pub struct SharedSlice<'a, T> {
     raw: RawSlice<T>,
     lifetime: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T> SharedSlice<'a, T> {
+    /// Host memory whose elements are each written before they are read.
+    #[doc(hidden)]
+    pub fn uninit(elements: &'a mut [MaybeUninit<T>]) -> Self {
+        let raw = RawSlice { pointer: elements.as_mut_ptr().cast(), len: elements.len() };
+        Self { raw, lifetime: PhantomData }
+    }
+
+    /// The address of the first element, for native code.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn as_ptr(&self) -> *mut T {
+        self.raw.pointer
+    }
 }
 
 #[device]

@@ -18,6 +18,7 @@ enum Form<'a> {
     Domain(&'a Expr),
     Team,
     DeviceTeam,
+    Tile,
     Lanes,
 }
 
@@ -32,6 +33,7 @@ impl<'a> Form<'a> {
             Some("usize") => Self::Indexed,
             Some("Team") => Self::Team,
             Some("DeviceTeam") => Self::DeviceTeam,
+            Some("Tile") => Self::Tile,
             Some("Grid") => Self::Lanes,
             _ => Self::Elementwise,
         }
@@ -89,7 +91,7 @@ fn check_parameters(item: &ItemFn, form: Form<'_>, types: &[&Type]) -> Result<()
     types.iter().try_for_each(|ty| {
         let problem = match form {
             Form::Elementwise if matches!(ungroup(ty), Type::Reference(_)) => ELEMENTWISE,
-            Form::DeviceTeam | Form::Lanes if owned(ty).is_some() => {
+            Form::DeviceTeam | Form::Tile | Form::Lanes if owned(ty).is_some() => {
                 "every thread would write this: take `Atomics<T>` or `SharedSlice<T>`"
             }
             Form::Team if owned_part(ty).is_some() => {
@@ -108,10 +110,10 @@ fn check_form(item: &ItemFn, form: Form<'_>, options: &Options, returns: bool) -
     let bound = options.max_threads.as_ref().or(options.min_blocks.as_ref());
     match (form, bound) {
         (Form::Elementwise, _) if !returns => Err(Error::new_spanned(&item.sig.ident, ELEMENTWISE)),
-        (Form::DeviceTeam | Form::Lanes, _) if returns => {
+        (Form::DeviceTeam | Form::Tile | Form::Lanes, _) if returns => {
             Err(Error::new_spanned(&item.sig.output, "this form of kernel returns nothing"))
         }
-        (Form::Team | Form::Lanes, _) | (_, None) => Ok(()),
+        (Form::Team | Form::Tile | Form::Lanes, _) | (_, None) => Ok(()),
         (_, Some(bound)) => {
             let message =
                 "this launch picks its own blocks: launch bounds go with a `Team` or a `Grid`";
@@ -161,6 +163,7 @@ impl Launches<'_> {
             Form::DeviceTeam => {
                 ("device_team", "member of a team", ("work", quote!(#private::Work)))
             }
+            Form::Tile => ("tiles", "tile", ("tiles", quote!(#private::Tiles))),
             Form::Lanes => ("lanes", "thread of a grid", ("shape", quote!(#private::Shape))),
         };
         let doc = format!("Runs the kernel for each {each}.");

@@ -25,7 +25,9 @@ pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};
 pub use graph::Graph;
 pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
-pub use launch::{Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Work};
+pub use launch::{
+    Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling, Tuning, Work,
+};
 pub use sim::SimOptions;
 pub use stream::Stream;
 
@@ -38,11 +40,11 @@ pub mod __private {
     pub use crate::launch::Signature;
     pub use crate::{
         Buffer, IntoDomain, Operand, Reduced, Reducer, Result, Scan, Shape, Stores, Stream, Teams,
-        Work,
+        Tiles, Work,
     };
 
     pub mod launch {
-        pub use crate::launch::{device_team, domain, elementwise, indexed, lanes, teams};
+        pub use crate::launch::{device_team, domain, elementwise, indexed, lanes, teams, tiles};
     }
 }
 

@@ -9,6 +9,7 @@ pub use types::{ElementType, Field, Kind};
 
 use crate::ScalarType;
 use crate::call::Constant;
+use crate::lower::Value;
 use crate::param::Param;
 
 /// Plain data, which a buffer can hold and threads can hand to each other: a [`Scalar`], a
@@ -56,7 +57,8 @@ pub fn narrow<T: Element>(value: T::Widened) -> T {
 }
 
 /// The element whose scalars are all zero.
-#[inline(always)]
+#[device]
+#[lower(|_, _| Ok(Value::zero(T::ELEMENT)))]
 pub fn zero<T: Element>() -> T {
     // SAFETY: the trait's promise.
     unsafe { std::mem::zeroed() }

@@ -87,18 +87,25 @@ impl ElementType {
         self.census().1
     }
 
-    const fn census(&self) -> (usize, usize) {
+    /// The number of 32-bit words that hold the scalars, if no two share one.
+    pub const fn words(&self) -> usize {
+        self.census().2
+    }
+
+    const fn census(&self) -> (usize, usize, usize) {
         match self.kind {
-            Kind::Scalar(ty) | Kind::Atomic(ty) | Kind::Volatile(ty) => (1, ty.size()),
-            Kind::Array(item, len) => (len * item.count(), item.grain()),
+            Kind::Scalar(ty) | Kind::Atomic(ty) | Kind::Volatile(ty) => {
+                (1, ty.size(), ty.size().div_ceil(4))
+            }
+            Kind::Array(item, len) => (len * item.count(), item.grain(), len * item.words()),
             Kind::Record(_, mut fields) => {
-                let (mut count, mut grain) = (0, size_of::<u64>());
+                let (mut count, mut grain, mut words) = (0, size_of::<u64>(), 0);
                 while let [field, rest @ ..] = fields {
-                    let (more, size) = field.ty.census();
-                    (count, grain) = (count + more, if size < grain { size } else { grain });
-                    fields = rest;
+                    let (scalars, size, more) = field.ty.census();
+                    grain = if size < grain { size } else { grain };
+                    (count, words, fields) = (count + scalars, words + more, rest);
                 }
-                (count, grain)
+                (count, grain, words)
             }
         }
     }

@@ -148,6 +148,8 @@ pub enum Stmt {
         to: Address,
         values: Vec<Expr>,
     },
+    /// Asks for an element of a buffer to be brought into the cache. It has no other effect.
+    Prefetch(Address),
     /// The thread faults unless `holds`. A faulted thread does nothing more.
     Check {
         holds: Expr,

@@ -79,6 +79,10 @@ impl Verifier {
             Stmt::StorePack { to, values } => {
                 values.iter().try_for_each(|value| self.typed(value, self.address(to)?))
             }
+            Stmt::Prefetch(Address { pointer, index, .. }) => {
+                self.typed(pointer, Type::Pointer(pointer.ty().element()))?;
+                self.typed(index, Type::INDEX)
+            }
             Stmt::Check { holds, values, .. } => {
                 values.iter().try_for_each(|value| self.typed(value, Type::INDEX))?;
                 self.typed(holds, Type::BOOL)

@@ -15,6 +15,7 @@ mod value;
 
 pub use value::{Location, Slice, Value};
 
+use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 
 use crate::ScalarType;
@@ -73,13 +74,18 @@ pub struct Builder {
     threads: Option<u32>,
     /// Whether all threads of a block run this code with the same values, in place of one thread.
     is_sequential: bool,
+    /// The bits of the fixed arguments that have yet to be declared.
+    fixed: VecDeque<u64>,
+    is_fixing: bool,
 }
 
 impl Builder {
-    /// Makes the kernel whose parameters and body `build` writes down.
+    /// Makes the kernel whose parameters and body `build` writes down, given the bits of its
+    /// [`Fixed`](crate::param::Fixed) arguments.
     pub fn kernel(
         name: &'static str,
         threads: Option<u32>,
+        fixed: &[u64],
         build: impl FnOnce(&mut Self) -> Lowered,
     ) -> Result<Kernel, LowerError> {
         let mut builder = Self {
@@ -94,6 +100,8 @@ impl Builder {
             site: Site { file: name, line: 0 },
             threads,
             is_sequential: false,
+            fixed: fixed.iter().copied().collect(),
+            is_fixing: false,
         };
         let outcome = match panic::catch_unwind(AssertUnwindSafe(|| build(&mut builder))) {
             Ok(outcome) => outcome,
@@ -119,8 +127,16 @@ impl Builder {
         Expr::Var(copy)
     }
 
+    /// Says whether the scalar parameters that follow are fixed, and returns what held before.
+    pub(crate) fn set_fixing(&mut self, is_fixing: bool) -> bool {
+        std::mem::replace(&mut self.is_fixing, is_fixing)
+    }
+
     /// Adds a scalar parameter.
     pub fn scalar_param(&mut self, name: &str, ty: ScalarType) -> Expr {
+        if self.is_fixing {
+            return Expr::Const(ty, self.fixed.pop_front().expect("each was bound"));
+        }
         let var = self.var(name, Type::Scalar(ty), false);
         self.params.push(Param::Scalar(var));
         Expr::Var(var)

@@ -1,10 +1,12 @@
 //! Kernel parameters: how each type is declared in the IR, passed by the host and rebuilt natively.
 
 mod aggregates;
+mod fixed;
 mod owned;
 mod storage;
 
 pub use aggregates::{Params, Scalars};
+pub use fixed::Fixed;
 pub use owned::{OwnedPart, Parts, RawParts};
 pub use storage::{Axes, Output, RawSlice, Region, Storage, StorageMut};
 
@@ -107,6 +109,9 @@ pub trait Binder {
 
     /// Takes a scalar's bits.
     fn scalar(&mut self, word: u64);
+
+    /// Says whether the scalars that follow are [`Fixed`], and returns what held before.
+    fn set_fixing(&mut self, is_fixing: bool) -> bool;
 
     /// Takes a buffer.
     fn buffer(&mut self, region: Region<'_>, access: Access);

@@ -67,6 +67,7 @@ macro_rules! primitive_casts {
 
 impl Scalar for bool {
     type Compute = Self;
+    type Unsigned = u8;
     const TYPE: ScalarType = ScalarType::Bool;
     methods! {
         fn cast<To>(self) -> To = To::cast_from_u64(self.into());
@@ -83,6 +84,7 @@ macro_rules! integers {
     ($($ty:ident: $variant:ident, $bits:ty, $cast:ident;)*) => {$(
         impl Scalar for $ty {
             type Compute = Self;
+            type Unsigned = $bits;
             const TYPE: ScalarType = ScalarType::$variant;
             primitive_casts!();
             methods! {
@@ -176,6 +178,7 @@ macro_rules! wide_floats {
     ($($ty:ident: $variant:ident, $bits:ty, $cast:ident;)*) => {$(
         impl Scalar for $ty {
             type Compute = Self;
+            type Unsigned = $bits;
             const TYPE: ScalarType = ScalarType::$variant;
             primitive_casts!();
             methods! {
@@ -196,6 +199,7 @@ macro_rules! half_floats {
     ($($ty:ident: $variant:ident, $widen:ident, $narrow:ident;)*) => {$(
         impl Scalar for $ty {
             type Compute = f32;
+            type Unsigned = u16;
             const TYPE: ScalarType = ScalarType::$variant;
             methods! {
                 fn cast<To>(self) -> To = To::cast_from_f32(halves::$widen(self));

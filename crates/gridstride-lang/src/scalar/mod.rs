@@ -37,6 +37,10 @@ pub trait Scalar:
     /// The type in which launches compute with this one: `f32` for the half types, else itself.
     type Compute: Scalar<Compute = Self::Compute> + Element<Widened = Self::Compute>;
 
+    /// The unsigned integer of the same size.
+    #[doc(hidden)]
+    type Unsigned: Int;
+
     /// This type as a value.
     const TYPE: ScalarType;
 

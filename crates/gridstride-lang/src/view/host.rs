@@ -131,6 +131,12 @@ impl<'a, T: Element, const N: usize, L: Layout, A> BufferView<'a, T, N, L, A> {
         self.strides
     }
 
+    /// The memory, and the place in it of the element whose indices are zero.
+    #[doc(hidden)]
+    pub fn memory(&self) -> (Region<'a>, usize) {
+        (self.region, self.origin)
+    }
+
     /// The part whose indices lie in `ranges`.
     pub fn subview(self, ranges: [Range<usize>; N]) -> Result<Self> {
         ranges.into_iter().enumerate().try_fold(self, |view, (axis, it)| view.slice(axis, it))

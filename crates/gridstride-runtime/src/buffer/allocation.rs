@@ -31,6 +31,7 @@ impl Allocation {
         // An atomic access to a small scalar takes the whole word around it.
         let bytes = usize::try_from(bytes.next_multiple_of(4)).map_err(|_| too_large())?;
         let allocate = || match stream.as_cuda() {
+            Some(_) if bytes == 0 => Ok((0, None)),
             Some(cuda) => Ok::<_, Error>((cuda.allocate(bytes)?.ok_or_else(too_large)?, None)),
             None => {
                 let memory = HostMemory::zeroed(bytes).ok_or_else(too_large)?;
@@ -47,7 +48,9 @@ impl Allocation {
     pub fn zeroed(stream: &Stream, bytes: u128) -> Result<Arc<Self>> {
         let memory = Self::new(stream, bytes)?;
         memory.zero_from(0)?;
-        if let Some(recorder) = stream.recorder() {
+        if let Some(recorder) = stream.recorder()
+            && bytes > 0
+        {
             let step = Step::Zero { address: memory.address, bytes: memory.bytes };
             graph::record(recorder, step, &[(memory.clone(), true)])?;
         }
@@ -123,6 +126,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let free = || match self.home.as_cuda() {
+            Some(_) if self.bytes == 0 => {}
             // SAFETY: this stream allocated the address, and is ordered after all work on it.
             Some(cuda) => unsafe { cuda.free(self.address) },
             None => {

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod cuts;
+mod offsets;
 mod staged;
 
 use std::marker::PhantomData;
@@ -12,7 +13,7 @@ use gridstride_lang::param::{Axes, Output, Region, Storage, StorageMut};
 use gridstride_lang::{Element, element};
 
 pub(crate) use allocation::Allocation;
-pub use cuts::Offsets;
+pub use offsets::Offsets;
 pub use staged::Staged;
 
 use crate::{DeviceId, Error, Result, Stream, cpu, profile, sim};
@@ -78,6 +79,11 @@ impl<T: Element> Buffer<T> {
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Keeps the first `len` elements, if there are more. The memory stays as large as it is.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
     }
 
     /// The device that holds the elements.
@@ -178,6 +184,18 @@ unsafe impl<T: Element> Output<T> for Buffer<T> {
 pub struct Reduced<T>(pub(crate) Buffer<T>);
 
 impl<T: Element> Reduced<T> {
+    /// The value that `write` leaves in a buffer of one element, which starts out zero.
+    #[doc(hidden)]
+    pub fn written_by(
+        stream: &Stream,
+        write: impl FnOnce(&mut Buffer<T>) -> Result<()>,
+    ) -> Result<Self> {
+        let mut buffer = Buffer::zeros(stream, 1)?;
+        write(&mut buffer)?;
+        assert_eq!(buffer.len(), 1);
+        Ok(Self(buffer))
+    }
+
     /// Waits for the reduction, and returns its value.
     pub fn read(&self) -> Result<T> {
         let mut value = [element::zero()];

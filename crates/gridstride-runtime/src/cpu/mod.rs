@@ -10,15 +10,18 @@ mod scan;
 mod schedule;
 mod simd;
 pub(crate) mod tiles;
+mod workers;
 
 pub use accumulator::{Accumulator, STRETCH};
 pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;
-pub(crate) use scan::scan;
+pub use scan::{add_before, scan_in_place};
 use schedule::catch;
 pub use schedule::team_reduce;
 pub(crate) use schedule::{Split, launch, launch_team};
+pub use simd::vectorised;
+pub(crate) use workers::{Worker, run_tiles};
 
 /// The threads and instructions that kernels use here.
 pub(crate) fn describe() -> crate::Result<String> {

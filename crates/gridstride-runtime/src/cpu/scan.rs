@@ -1,88 +1,48 @@
-//! Scans on several threads, with bits that do not depend on their number.
-//!
-//! In each round, pieces are scanned side by side into memory that stays in the cache. Then each
-//! gets what comes before it, and is rounded into the output.
+//! Scans on one thread.
 
 use gridstride_lang::Element;
-use gridstride_lang::param::RawSlice;
 use gridstride_lang::reducer::{Reducer, Scan};
 
-use super::{Split, launch, reserved_vec};
-use crate::Result;
+/// How many values are scanned on their own. The processor overlaps several such groups, where one
+/// running total would have each step wait for the last.
+const GROUP: usize = 8;
 
-const PIECE_BYTES: usize = 32 << 10;
-const PIECES: usize = 128;
-
-/// Scans `item(index)` into `out`, and returns the total. Each index comes once.
-///
-/// # Safety
-///
-/// `out` is in host memory, and nothing else uses it.
+/// Replaces each of `values` with the scan's result for it, and returns their total.
 #[inline(always)]
-pub unsafe fn scan<T: Element, R: Reducer<T::Widened>>(
-    kernel: &'static str,
-    Scan { reducer, is_inclusive }: Scan<R>,
-    out: RawSlice<T>,
-    item: impl Fn(usize) -> T::Widened + Copy + Sync,
-) -> Result<T::Widened> {
-    let piece = PIECE_BYTES / size_of::<T::Widened>().max(1);
-    let mut memory = reserved_vec::<T::Widened>(out.len.min(PIECES * piece))?;
-    let sums = RawSlice { pointer: memory.as_mut_ptr(), len: 0 };
-    let (mut total, mut starts) = (reducer.identity(), Vec::new());
-    for first in (0..out.len).step_by(PIECES * piece) {
-        let len = (out.len - first).min(PIECES * piece);
-        let split = Split { len: len.div_ceil(piece), least: 1, weight: piece.min(len) };
-        let range = move |number: usize| number * piece..len.min((number + 1) * piece);
-        launch(
-            kernel,
-            split,
-            (),
-            #[inline(always)]
-            move |numbers| {
-                for number in numbers {
-                    let mut sum = reducer.identity();
-                    for offset in range(number) {
-                        sum = reducer.combine(sum, item(first + offset));
-                        // SAFETY: the memory has room for a round, and pieces are disjoint.
-                        unsafe { { sums }.pointer.add(offset).write(sum) };
-                    }
-                }
-            },
-        )?;
-        // SAFETY: every sum of the round has been written.
-        let sums: &[T::Widened] = unsafe { std::slice::from_raw_parts(sums.pointer, len) };
-        starts.clear();
-        super::catch(kernel, || {
-            for sums in sums.chunks(piece) {
-                starts.push(total);
-                total = reducer.combine(total, sums[sums.len() - 1]);
-            }
-        })?;
-        let starts = &starts[..];
-        launch(
-            kernel,
-            split,
-            (),
-            #[inline(always)]
-            move |numbers| {
-                for number in numbers {
-                    let (start, range) = (starts[number], range(number));
-                    // SAFETY: the caller's promise, and pieces are disjoint.
-                    let out = unsafe {
-                        std::slice::from_raw_parts_mut(
-                            { out }.pointer.add(first + range.start),
-                            range.len(),
-                        )
-                    };
-                    out[0] = T::from_widened(start);
-                    for (result, sum) in
-                        out[usize::from(!is_inclusive)..].iter_mut().zip(&sums[range])
-                    {
-                        *result = T::from_widened(reducer.combine(start, *sum));
-                    }
-                }
-            },
-        )?;
+pub fn scan_in_place<V: Element, R: Reducer<V>>(scan: Scan<R>, values: &mut [V]) -> V {
+    let reducer = scan.reducer;
+    if scan.is_reversed.0 {
+        values.reverse();
     }
-    Ok(total)
+    let mut total = reducer.identity();
+    let (groups, rest) = values.as_chunks_mut::<GROUP>();
+    for group in groups {
+        let mut sum = group[0];
+        group[0] = reducer.combine(total, sum);
+        for value in &mut group[1..] {
+            sum = reducer.combine(sum, *value);
+            *value = reducer.combine(total, sum);
+        }
+        total = group[GROUP - 1];
+    }
+    for value in rest {
+        total = reducer.combine(total, *value);
+        *value = total;
+    }
+    if !scan.is_inclusive.0 && !values.is_empty() {
+        values.copy_within(..values.len() - 1, 1);
+        values[0] = reducer.identity();
+    }
+    if scan.is_reversed.0 {
+        values.reverse();
+    }
+    total
+}
+
+/// Combines `before` with each of `values`.
+#[inline(always)]
+pub fn add_before<V: Element>(reducer: impl Reducer<V>, before: V, values: &mut [V]) {
+    for value in values {
+        *value = reducer.combine(before, *value);
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gridstride_lang::Element;
 use gridstride_lang::element::ElementType;
 use gridstride_lang::ir::Access;
-use gridstride_lang::param::{Binder, Form, Params, RawSlice, Region};
+use gridstride_lang::param::{Binder, Form, Params, RawSlice, Region, Storage};
 use smallvec::SmallVec;
 
 use super::program::Program;
@@ -20,6 +20,7 @@ pub const MAX_SCRATCH: usize = 227 << 10;
 const MAX_WORDS: usize = 500;
 
 pub type Words = SmallVec<[u64; 32]>;
+pub type FixedWords = SmallVec<[u64; 8]>;
 
 /// The arguments of one launch, in the order of its program's parameters.
 pub struct Arguments<'a> {
@@ -29,6 +30,9 @@ pub struct Arguments<'a> {
     form: Form<'a>,
     /// One for a scalar; an address and a length for a buffer.
     words: Words,
+    /// The scalars that are compiled into the program.
+    pub fixed: FixedWords,
+    is_fixing: bool,
     /// Each other stream that a buffer was made on, and whether the kernel writes such a buffer.
     foreign: Vec<(Stream, bool)>,
     /// During a capture: each buffer's memory, and whether the kernel writes it.
@@ -42,6 +46,7 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     #[inline]
     pub fn new(stream: &'a Stream, signature: &'static Signature, form: Form<'a>) -> Self {
+        let (fixed, is_fixing) = Default::default();
         let (scratch_bytes, words, foreign, uses, may_be_replayed, name, refusal) =
             Default::default();
         Self {
@@ -50,6 +55,8 @@ impl<'a> Arguments<'a> {
             scratch_bytes,
             form,
             words,
+            fixed,
+            is_fixing,
             foreign,
             uses,
             may_be_replayed,
@@ -81,17 +88,20 @@ impl<'a> Arguments<'a> {
     }
 
     /// Appends two buffers of zeros: a result that `values` more follow, and `counters` words.
-    pub fn workspace<V: Element>(
-        &mut self,
-        values: usize,
-        counters: usize,
-    ) -> Result<(Reduced<V>, RawSlice<V>)> {
+    pub fn workspace<V: Element>(&mut self, values: usize, counters: usize) -> Result<Reduced<V>> {
         let offset = ((1 + values) * size_of::<V>()).next_multiple_of(cpu::ALIGNMENT);
         let memory =
             Allocation::zeroed(self.stream, (offset + counters * size_of::<u32>()) as u128)?;
-        let raw = RawSlice::bind(memory.region(0, 1 + values), Access::Shared, self);
+        self.buffer(memory.region(0, 1 + values), Access::Shared);
         self.buffer(memory.region(offset, counters), Access::Shared);
-        Ok((Reduced(Buffer::over(memory, 1)), raw))
+        Ok(Reduced(Buffer::over(memory, 1)))
+    }
+
+    /// Appends a result.
+    pub fn result<V: Element>(&mut self) -> Result<(Reduced<V>, RawSlice<V>)> {
+        let result = Buffer::zeros(self.stream, 1)?;
+        let raw = RawSlice::bind(result.region(), Access::Shared, self);
+        Ok((Reduced(result), raw))
     }
 
     /// The first refusal so far.
@@ -156,7 +166,11 @@ impl Binder for Arguments<'_> {
     }
 
     fn scalar(&mut self, word: u64) {
-        self.words.push(word);
+        if self.is_fixing { self.fixed.push(word) } else { self.words.push(word) }
+    }
+
+    fn set_fixing(&mut self, is_fixing: bool) -> bool {
+        std::mem::replace(&mut self.is_fixing, is_fixing)
     }
 
     fn buffer(&mut self, region: Region<'_>, access: Access) {

@@ -19,6 +19,8 @@ mod shape;
 mod sink;
 mod step;
 pub mod teams;
+pub mod tiles;
+mod tiling;
 
 pub use domain::{Domain, IntoDomain};
 pub use operand::{InPlace, Operand, Stores};
@@ -26,6 +28,7 @@ pub(crate) use shape::Geometry;
 pub use shape::{Limits, Shape, Work};
 pub(crate) use step::Step;
 pub use teams::Teams;
+pub use tiling::{Tiles, Tiling, Tuning};
 
 use crate::{Error, Result};
 

@@ -8,7 +8,7 @@ use gridstride_lang::lower::{Builder, Lowered};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::arguments::{Arguments, MAX_SCRATCH};
+use super::arguments::{Arguments, FixedWords, MAX_SCRATCH};
 use super::operand::Layout;
 use super::{Geometry, Shape, Signature, debugging};
 use crate::stream::Queue;
@@ -38,6 +38,8 @@ struct Key {
     threads_vary: bool,
     /// Whatever else the launch has `build` depend on.
     variant: u32,
+    /// The arguments that are constants of the program.
+    fixed: FixedWords,
     /// A bit for each of the program's claims that holds, and so needs no check.
     proven: u64,
 }
@@ -64,6 +66,7 @@ impl<'a> Recipe<'a> {
             max_threads: 0,
             threads_vary: false,
             variant: 0,
+            fixed: FixedWords::new(),
             proven: 0,
         };
         Self { key, build }
@@ -87,12 +90,13 @@ impl<'a> Recipe<'a> {
     /// # Safety
     ///
     /// The arguments are those for its parameters, and it is right on a grid of this shape.
-    pub unsafe fn launch(mut self, shape: Shape, arguments: Arguments<'_>) -> Result<()> {
+    pub unsafe fn launch(mut self, shape: Shape, mut arguments: Arguments<'_>) -> Result<()> {
         if arguments.stream.as_cuda().is_some() {
             // Before any lock, which may have been held when the process was forked.
             cuda::check_not_forked()?;
         }
         self.key.max_threads = self.key.max_threads.max(shape.threads);
+        self.key.fixed = std::mem::take(&mut arguments.fixed);
         let mut program = self.program(arguments.signature)?;
         for (bit, claim) in program.claims.iter().enumerate() {
             self.key.proven |= u64::from(claim.holds(arguments.words())) << bit;
@@ -123,12 +127,13 @@ impl<'a> Recipe<'a> {
     }
 
     fn build(&self, signature: &'static Signature) -> Result<Program> {
-        let Key { ref layouts, max_threads, threads_vary, proven, .. } = self.key;
+        let Key { ref layouts, ref fixed, max_threads, threads_vary, proven, .. } = self.key;
         let refuse = |message| Error::Compile { kernel: signature.name, message };
         let threads = (!threads_vary).then_some(max_threads as u32);
-        let mut kernel =
-            Builder::kernel(signature.name, threads, |builder| (self.build)(builder, layouts))
-                .map_err(|error| refuse(error.to_string()))?;
+        let mut kernel = Builder::kernel(signature.name, threads, fixed, |builder| {
+            (self.build)(builder, layouts)
+        })
+        .map_err(|error| refuse(error.to_string()))?;
         let mut claims = Vec::new();
         ir::remove_checks(&mut kernel, &mut |claim| {
             if !claims.contains(&claim) && claims.len() < u64::BITS as usize {

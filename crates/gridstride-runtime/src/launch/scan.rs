@@ -4,16 +4,17 @@ use gridstride_lang::call::{Call, Function};
 use gridstride_lang::ir::Access;
 use gridstride_lang::lower::{Builder, Value};
 use gridstride_lang::param::{Form, Param, Params, RawSlice, StorageMut, Visit};
-use gridstride_lang::reducer::{Reducer, Scan, check_size};
+use gridstride_lang::reducer::{Reducer, Scan};
 use gridstride_lang::{Element, SharedSlice};
 
 use super::arguments::Arguments;
 use super::body::Body;
 use super::program::Recipe;
-use super::sink::{Combine, Sink};
-use super::{Shape, Signature};
-use crate::level::{Grid, scan_tile, tile_len, tree_len};
-use crate::{DeviceId, Reduced, Result, Stream, cpu};
+use super::{Signature, Tuning, tiles};
+use crate::level::{Tile, scan_launch};
+use crate::{Reduced, Result, Stream};
+
+const TUNING: Tuning = Tuning { threads: 256, items: 16, is_staged: false, cpu_bytes: 32 << 10 };
 
 /// Runs `kernel` once for each index of `out`, and sets that element to the values so far,
 /// combined. Returns the total.
@@ -32,56 +33,46 @@ where
     R: Reducer<T::Widened>,
     S: Element<Widened = T::Widened>,
 {
-    const { check_size::<T::Widened>() };
+    type Outputs<'a, S> = (SharedSlice<'a, S>, SharedSlice<'a, <S as Element>::Widened>);
     let (region, len) = (out.region(), out.region().len);
     signature.check_len(len)?;
     let mut arguments = Arguments::new(stream, signature, Form::Flat(len));
     let raw = arguments.bind::<P>(&args)?;
+    Scan::bind(&scan, &mut arguments);
     arguments.output(region, Access::Shared)?;
-    if stream.device() == DeviceId::Cpu {
-        let out = RawSlice { pointer: region.address as *mut S, len };
-        // SAFETY: the arguments were bound for this length, and each index comes once. The work
-        // holds raw arguments alone.
-        return unsafe {
-            <Combine<R> as Sink<T>>::run_natively(arguments, move || {
-                cpu::scan(
-                    signature.name,
-                    scan,
-                    out,
-                    #[inline(always)]
-                    move |index| {
-                        kernel(index, P::from_raw(&raw, Visit::flat(&index))).run().to_widened()
-                    },
-                )
-            })
-        };
-    }
+    let (total, raw_total) = arguments.result()?;
+    let outputs = (RawSlice { pointer: region.address as *mut S, len }, raw_total);
 
+    // SAFETY: the arguments were bound for this length, and each index comes once.
+    let native = move |tile| unsafe {
+        scan_launch(
+            tile,
+            scan,
+            #[inline(always)]
+            |index| kernel(index, P::from_raw(&raw, Visit::flat(&index))).run().to_widened(),
+            Outputs::from_raw(&outputs, Visit::flat(&0)),
+        );
+    };
     let build = |builder: &mut Builder, _: &[_]| {
         let body = Body::declare::<P, C>(builder, signature, 0);
-        let out = SharedSlice::<S>::declare(builder, "out", 0);
         let scan = Scan::<R>::declare(builder, "scan", 0);
-        let tree = <(SharedSlice<T::Widened>, SharedSlice<u32>)>::declare(builder, "tree", 0);
+        let (outputs, tile) = (Outputs::<S>::declare(builder, "out", 0), tiles::declare(builder));
         let item = Value::callback(move |builder, args| {
             let index = builder.bind("index", &args[0], false);
             body.call_at(builder, index)
                 .map(|it| builder.convert(&it, T::ELEMENT, T::Widened::ELEMENT))
         });
-        type Args<'a, S, R, V, Tree> = (Grid, Scan<R>, fn(usize) -> V, SharedSlice<'a, S>, Tree);
+        type Args<'a, S, R, V> = (Tile, Scan<R>, fn(usize) -> V, Outputs<'a, S>);
         // SAFETY: this closure is never called.
-        let function = Function::called_by(
-            |(grid, scan, item, out, tree): Args<S, R, T::Widened, _>| unsafe {
-                scan_tile::on_device(grid, scan, item, out, tree)
-            },
-        );
-        builder.call(function, &[Grid::LOWERED, scan, item, out, tree])
+        let function =
+            Function::called_by(|(tile, scan, item, outputs): Args<S, R, T::Widened>| unsafe {
+                scan_launch::on_device(tile, scan, item, outputs)
+            });
+        builder.call(function, &[tile, scan, item, outputs])
     };
-    let threads = stream.limits().usual_threads;
-    let tiles = len.div_ceil(tile_len::<T::Widened>(threads)).max(1);
-    let shape = Shape::new(tiles, threads).checked(signature)?;
-    Scan::bind(&scan, &mut arguments);
-    let (total, _) = arguments.workspace(tree_len(tiles), 1 + tree_len(tiles))?;
-    // SAFETY: the arguments follow the parameters, and are what `scan_tile` needs.
-    unsafe { Recipe::new(&build).launch(shape, arguments)? };
+    let tiling = TUNING.tiling(stream, len, size_of::<T::Widened>());
+    let chain = tiling.chains::<T::Widened>(1, len.max(1));
+    // SAFETY: the arguments follow the parameters, and the tiles are what `scan_launch` needs.
+    unsafe { tiles::run(chain, arguments, native, Recipe::new(&build))? };
     Ok(total)
 }

@@ -141,7 +141,7 @@ impl<T: Element, R: Reducer<T::Widened>> Sink<T> for Combine<R> {
         mut arguments: Arguments<'_>,
         work: impl Fn() -> Result<T::Widened> + Send + Sync,
     ) -> Result<Self::Returned> {
-        let (result, raw) = arguments.workspace::<T::Widened>(0, 0)?;
+        let (result, raw) = arguments.result::<T::Widened>()?;
         // SAFETY: the caller's promise, and the result is one more argument.
         unsafe {
             arguments.run_natively(move || work().map(|total| { raw }.pointer.write(total)))?
@@ -156,7 +156,7 @@ impl<T: Element, R: Reducer<T::Widened>> Sink<T> for Combine<R> {
         mut arguments: Arguments<'_>,
     ) -> Result<Self::Returned> {
         R::bind(&self.0, &mut arguments);
-        let (result, _) =
+        let result =
             arguments.workspace(shape.blocks.expect("a reduction counts its blocks"), 1)?;
         // SAFETY: the caller's promise, and this is what `gather_totals` needs.
         unsafe { recipe.launch(shape, arguments)? };

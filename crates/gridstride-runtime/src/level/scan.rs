@@ -1,141 +1,168 @@
-//! A scan over a grid, in one pass, that groups its values the same way whatever the timing.
-//!
-//! Each block scans one tile. The tiles are the leaves of a tree with 32 children to a node, and
-//! the last child of a node publishes the node's total. What comes before a tile is then its
-//! earlier siblings on each level, so no tile waits in a chain.
+//! Scans over a group of lanes, and in one pass over a chain of tiles.
 
-use gridstride_lang::cell::Order;
+use gridstride_lang::element::narrow;
 use gridstride_lang::reducer::{Reducer, Scan};
-use gridstride_lang::{Element, SharedSlice, element};
+use gridstride_lang::{Element, SharedSlice};
 use gridstride_macros::device;
 
-use super::{Grid, WARP_SIZE};
+use super::{Lanes, Runs, Tile, WARP_SIZE, has_lanes, write_run};
+use crate::cpu;
 
-/// The most items that a thread holds.
-const MAX_ITEMS: usize = 16;
+/// Replaces the `values` of the lanes, which hold them as [`Runs`], with the scan's results.
+/// Returns their total.
+#[device]
+pub fn scan_runs<V: Element, R: Reducer<V>>(
+    lanes: Lanes,
+    scan: Scan<R>,
+    values: &mut [V],
+    width: usize,
+) -> V {
+    let reducer = scan.reducer;
+    let mut total = reducer.identity();
+    #[unroll]
+    for run in 0..values.len() / width {
+        let slot = |turn: usize| run * width + scan.index(turn, width);
+        #[unroll]
+        for turn in 1..width {
+            values[slot(turn)] = reducer.combine(values[slot(turn - 1)], values[slot(turn)]);
+        }
+        let prefix = lanes.scan(reducer, values[slot(width - 1)]);
+        let before = reducer.combine(total, prefix.exclusive);
+        let mut previous = before;
+        #[unroll]
+        for turn in 0..width {
+            let inclusive = reducer.combine(before, values[slot(turn)]);
+            values[slot(turn)] = if scan.is_inclusive.0 { inclusive } else { previous };
+            previous = inclusive;
+        }
+        total = reducer.combine(total, lanes.shuffle(prefix.inclusive, lanes.len() - 1));
+    }
+    total
+}
 
-/// How many items of type `V` a thread holds: about 16 registers' worth.
-const fn items<V>() -> usize {
-    match size_of::<V>() {
-        0..=4 => MAX_ITEMS,
-        size => 64_usize.div_ceil(size),
+#[device]
+impl Tile {
+    /// Scans this tile's part of the `len` items of its chain. `read(first, run)` fills a run with
+    /// the items from `first` on, and `write(first, run)` takes their results. Each item comes once.
+    /// Returns the total up to the end of the tile.
+    ///
+    /// # Safety
+    ///
+    /// The tiles are chains of `len` items for `V`, and every thread of each gets here once.
+    pub unsafe fn scan<V: Element, R: Reducer<V>>(
+        self,
+        scan: Scan<R>,
+        len: usize,
+        read: impl Fn(usize, &mut [V]),
+        write: impl Fn(usize, &[V]),
+    ) -> V {
+        let (reducer, (first, count)) = (scan.reducer, self.scan_part(scan, len));
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !has_lanes() {
+                return self.scan_natively(scan, (first, count as usize), read, write);
+            }
+            let (grid, items) = (self.grid(), self.items());
+            let start = first + scan.index(grid.warp(), grid.warps()) * WARP_SIZE * items;
+            let (lane, sizes) = ((grid.lane(), WARP_SIZE), (items, self.width()));
+            let runs = Runs::new((start, len), lane, sizes, scan.is_reversed.0);
+            let values = self.local(reducer.identity(), items);
+            runs.for_each(values, read);
+            let own = scan_runs(grid.lanes(WARP_SIZE), scan, values, self.width());
+            let (before_warp, before, total) = self.before_warp(reducer, own);
+            #[unroll]
+            for k in 0..items {
+                values[k] = reducer.combine(before_warp, values[k]);
+            }
+            runs.for_each(values, |first, run| write(first, run));
+            reducer.combine(before, total)
+        }
+    }
+
+    /// The first of the items that this tile [`scan`](Self::scan)s, and their number.
+    pub fn scan_part<R: Element>(self, scan: Scan<R>, len: usize) -> (usize, u32) {
+        self.part(scan.index(self.link().1, self.chain_len), len)
+    }
+
+    /// Given each warp's total in its lanes: what comes before this warp in the chain, what comes
+    /// before this tile, and the tile's total.
+    ///
+    /// # Safety
+    ///
+    /// As for [`before`](Self::before), in lanes.
+    pub unsafe fn before_warp<V: Element>(self, reducer: impl Reducer<V>, own: V) -> (V, V, V) {
+        let (grid, warps) = (self.grid(), self.grid().warps());
+        let (warp, totals) = (grid.lanes(WARP_SIZE), self.shared::<V>(warps as u32));
+        // SAFETY: the caller's promise. Each total has one writer, before the barrier.
+        unsafe {
+            if grid.lane() == 0 {
+                totals.0.set(grid.warp(), own);
+            }
+            grid.barrier();
+            let own =
+                if grid.lane() < warps { totals.0.get(grid.lane()) } else { reducer.identity() };
+            let prefix = warp.scan(reducer, own);
+            let total = warp.shuffle(prefix.inclusive, warps - 1);
+            let (in_tile, before) =
+                (warp.shuffle(prefix.exclusive, grid.warp()), self.before(reducer, total));
+            (reducer.combine(before, in_tile), before, total)
+        }
+    }
+
+    #[lower(|builder, _| builder.fail("this runs only natively"))]
+    unsafe fn scan_natively<V: Element, R: Reducer<V>>(
+        self,
+        scan: Scan<R>,
+        (first, count): (usize, usize),
+        read: impl Fn(usize, &mut [V]),
+        write: impl Fn(usize, &[V]),
+    ) -> V {
+        cpu::vectorised(
+            #[inline(always)]
+            || {
+                let values = self.local(scan.reducer.identity(), count);
+                read(first, values);
+                let total = cpu::scan_in_place(scan, values);
+                // SAFETY: the caller's promise.
+                let before = unsafe { self.before(scan.reducer, total) };
+                cpu::add_before(scan.reducer, before, values);
+                write(first, values);
+                scan.reducer.combine(before, total)
+            },
+        )
     }
 }
 
-/// The number of items that a block scans.
-pub fn tile_len<V>(threads: usize) -> usize {
-    threads * items::<V>()
-}
-
-/// Room for the nodes of all levels.
-pub fn tree_len(tiles: usize) -> usize {
-    tiles + tiles / (WARP_SIZE - 1) + 8
-}
-
-/// Scans this block's tile of `item(index)` into `out`.
+/// A kernel's `scan`: scans `item(index)` into `out`, and leaves the total in `total`.
 ///
 /// # Safety
 ///
-/// Every thread of the grid gets here once, and there is a block for each tile, at least one.
-/// `tree` and `flags` have one element more than [`tree_len`], and the flags are zero. Nothing else
-/// uses them or `out`. The first flag counts the tiles taken, and the first node gets the total.
+/// As for [`Tile::scan`], with one chain of at least one item, and runs of one.
 #[device]
-pub unsafe fn scan_tile<T: Element, R: Reducer<T::Widened>>(
-    grid: Grid,
+pub unsafe fn scan_launch<T: Element, R: Reducer<T::Widened>>(
+    tile: Tile,
     scan: Scan<R>,
     item: impl Fn(usize) -> T::Widened,
-    out: SharedSlice<T>,
-    (tree, flags): (SharedSlice<T::Widened>, SharedSlice<u32>),
+    (out, total): (SharedSlice<T>, SharedSlice<T::Widened>),
 ) {
-    let (reducer, warp, items) =
-        (scan.reducer, grid.lanes(WARP_SIZE), const { items::<T::Widened>() });
-    // A block takes its tile once it runs, so that it never waits for one that has yet to start.
-    let ticket =
-        if grid.thread() == 0 { flags.atomics()[0].fetch_add(1, Order::RELAXED) } else { 0 };
-    // SAFETY: every thread gets here, once.
-    let tile = unsafe { grid.hand_out(ticket, 0) } as usize;
-    let first = (tile * grid.warps() + grid.warp()) * items * WARP_SIZE + grid.lane();
-
-    let mut values = [reducer.identity(); MAX_ITEMS];
-    for k in 0..items {
-        if first + k * WARP_SIZE < out.len() {
-            values[k] = item(first + k * WARP_SIZE);
+    let read = |first: usize, run: &mut [T::Widened]| {
+        #[unroll]
+        for k in 0..run.len() {
+            if first + k < out.len() {
+                run[k] = item(first + k);
+            }
         }
-    }
-    let mut sum = reducer.identity();
-    for k in 0..items {
-        values[k] = reducer.combine(sum, warp.inclusive_scan(reducer, values[k]));
-        sum = warp.shuffle(values[k], WARP_SIZE - 1);
-    }
-    let (start, total) = grid.scan_warps(reducer, sum);
-
-    // SAFETY: the caller's promise, and each index has one thread.
+    };
+    // SAFETY: the caller's promise. Each item comes once, and one tile is the last.
     unsafe {
-        let before = if grid.warp() == 0 {
-            look_back(grid, reducer, tile, total, tree, flags)
-        } else {
-            total
+        let write = |first: usize, run: &[T::Widened]| {
+            if !out.is_empty() {
+                write_run(out, (first, 1), run, |_, value| narrow(value));
+            }
         };
-        let start = reducer.combine(grid.hand_out(before, 0), start);
-        let mut previous = start;
-        for k in 0..items {
-            let index = first + k * WARP_SIZE;
-            let prefix = warp.prefix(previous, reducer.combine(start, values[k]));
-            previous = warp.shuffle(prefix.inclusive, WARP_SIZE - 1);
-            if index < out.len() {
-                out.set(
-                    index,
-                    element::narrow(if scan.is_inclusive {
-                        prefix.inclusive
-                    } else {
-                        prefix.exclusive
-                    }),
-                );
-            }
-            if index + 1 == out.len().max(1) {
-                tree.set(0, prefix.inclusive);
-            }
+        let so_far = tile.scan(scan, out.len().max(1), read, write);
+        if tile.index() + 1 == tile.chain_len() && tile.thread() == 0 {
+            total.set(0, so_far);
         }
-    }
-}
-
-/// Publishes a tile's total, and those of the nodes that it completes. Returns what comes before it.
-///
-/// # Safety
-///
-/// One whole warp of the tile gets here, with the tree and the flags of [`scan_tile`].
-#[device]
-unsafe fn look_back<V: Element>(
-    grid: Grid,
-    reducer: impl Reducer<V>,
-    tile: usize,
-    mut total: V,
-    tree: SharedSlice<V>,
-    flags: SharedSlice<u32>,
-) -> V {
-    let (warp, flags) = (grid.lanes(WARP_SIZE), flags.atomics());
-    let (mut before, mut completes) = (reducer.identity(), true);
-    // The tile's ancestor on this level, where the level starts, and its number of nodes.
-    let (mut node, mut level, mut nodes) = (tile, 1, grid.blocks());
-    loop {
-        if completes && warp.rank() == 0 {
-            // SAFETY: only this tile completes the node, and others read it after its flag.
-            unsafe { tree.set(level + node, total) };
-            flags[level + node].store(1, Order::RELEASE);
-        }
-        if node == 0 {
-            return before;
-        }
-        let (rank, mut sibling) = (node % WARP_SIZE, reducer.identity());
-        if warp.rank() < rank {
-            let place = level + node - rank + warp.rank();
-            while flags[place].load(Order::ACQUIRE) == 0 {}
-            // SAFETY: the flag says that it has been written.
-            sibling = unsafe { tree.get(place) };
-        }
-        let siblings = warp.reduce(reducer, sibling);
-        (before, total) = (reducer.combine(siblings, before), reducer.combine(siblings, total));
-        completes &= rank == WARP_SIZE - 1;
-        (node, level, nodes) = (node / WARP_SIZE, level + nodes, nodes.div_ceil(WARP_SIZE));
     }
 }

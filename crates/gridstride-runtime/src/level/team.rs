@@ -178,11 +178,12 @@ impl Team {
         self.barrier();
         // SAFETY: as above, and one thread reads an element and then writes it.
         unsafe {
-            let store = move |index, prefix: Prefix<T::Widened>| {
-                let result = if scan.is_inclusive { prefix.inclusive } else { prefix.exclusive };
-                out.set(index, element::narrow(result));
+            let index = move |turn| scan.index(turn, out.len());
+            let store = move |turn, prefix: Prefix<T::Widened>| {
+                let result = if scan.is_inclusive.0 { prefix.inclusive } else { prefix.exclusive };
+                out.set(index(turn), element::narrow(result));
             };
-            self.scan(0..out.len(), scan.reducer, move |index| out.get(index), store)
+            self.scan(0..out.len(), scan.reducer, move |turn| out.get(index(turn)), store)
         }
     }
 

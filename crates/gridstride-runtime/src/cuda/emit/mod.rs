@@ -158,6 +158,7 @@ impl<'a> Emitter<'a> {
                 let pack = format!("Pack<{ty}, {}>", values.len());
                 line!(self, "*({pack}*)&{} = {{{{{}}}}};", spell.element(to), values.join(", "));
             }
+            Stmt::Prefetch(at) => line!(self, "prefetch(&{});", spell.element(at)),
             Stmt::Check { holds, kind, site, .. } => {
                 let check = self.check(*kind, *site);
                 line!(self, "if (!{}) {{ failed = {check}; goto fail; }}", spell.operand(holds));

@@ -35,7 +35,7 @@ fn emitted<Args: Params>(
     function: Function,
     params: &[&'static str],
 ) -> String {
-    let kernel = Builder::kernel(name, None, |builder| {
+    let kernel = Builder::kernel(name, None, &[], |builder| {
         let (args, index) =
             (Args::declare_all(builder, params, 0), [Expr::constant(0_usize).into()]);
         let args = args.iter().map(|arg| builder.at_index(arg, &index));

@@ -36,6 +36,8 @@ template <> INLINE bool from_bits<bool>(u8 bits) { return bits; }
 
 extern __shared__ __align__(64) u8 scratch[];
 
+INLINE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
 // Integers wrap. C would promote the narrow ones, and leaves signed overflow undefined.
 #define WRAPPING (Word<T>)
 GENERIC T wrapping_add(T a, T b) { return WRAPPING a + WRAPPING b; }

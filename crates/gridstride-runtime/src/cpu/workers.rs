@@ -1,0 +1,115 @@
+//! Hands out tiles in the order of their numbers, so that a tile may wait for an earlier one.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::mem::MaybeUninit;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::{hint, thread};
+
+use gridstride_lang::reducer::MAX_BYTES;
+
+use super::{ALIGNMENT, Line, catch, pool};
+use crate::{Result, lock};
+
+/// How often a thread looks for its turn before it lets others run between looks.
+const SPINS: usize = 1000;
+
+/// What the threads of one launch share.
+struct Crew {
+    taken: AtomicUsize,
+    /// The tile that may use the baton.
+    turn: AtomicUsize,
+    baton: UnsafeCell<[Line; MAX_BYTES / ALIGNMENT]>,
+    has_failed: AtomicBool,
+    /// What the first tile that failed unwound with.
+    failure: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+// SAFETY: one tile at a time uses the baton, between an acquire and a release of the turn.
+unsafe impl Sync for Crew {}
+
+/// One thread of a launch.
+pub struct Worker<'a> {
+    crew: &'a Crew,
+    /// Memory that each tile reuses, and how many of these blocks the current one has taken.
+    blocks: RefCell<Vec<Vec<Line>>>,
+    used: Cell<usize>,
+}
+
+impl Worker<'_> {
+    /// Room for `len` elements, until the end of the current tile.
+    pub fn allocate<T>(&self, len: usize) -> &'static mut [MaybeUninit<T>] {
+        const { assert!(align_of::<T>() <= ALIGNMENT) };
+        let (mut blocks, number) = (self.blocks.borrow_mut(), self.used.get());
+        self.used.set(number + 1);
+        if number == blocks.len() {
+            blocks.push(Vec::new());
+        }
+        blocks[number].reserve_exact((len * size_of::<T>()).div_ceil(ALIGNMENT));
+        // SAFETY: the block is large enough, and nothing else uses it before the next tile.
+        unsafe { std::slice::from_raw_parts_mut(blocks[number].as_mut_ptr().cast(), len) }
+    }
+
+    /// Runs `step` after that of the tile before. It gets the address of a baton: room for a value
+    /// that is reduced. Every tile of the launch makes one such call, or none does.
+    pub fn in_turn<R>(&self, tile: usize, step: impl FnOnce(*mut u8) -> R) -> R {
+        self.wait_for(tile);
+        let result = step(self.crew.baton.get().cast());
+        self.crew.turn.store(tile + 1, Ordering::Release);
+        result
+    }
+
+    fn wait_for(&self, tile: usize) {
+        for spins in 0.. {
+            if self.crew.turn.load(Ordering::Acquire) == tile {
+                return;
+            }
+            if self.crew.has_failed.load(Ordering::Acquire) {
+                panic::resume_unwind(Box::new(()));
+            }
+            if spins < SPINS { hint::spin_loop() } else { thread::yield_now() }
+        }
+    }
+}
+
+/// Runs `body` for each of `tiles`, on the calling thread and on those of the pool.
+pub fn run_tiles(
+    kernel: &'static str,
+    tiles: usize,
+    body: &(dyn Fn(usize, &Worker<'_>) + Sync),
+) -> Result<()> {
+    let (taken, turn, has_failed, failure) = Default::default();
+    let crew = Crew { taken, turn, baton: UnsafeCell::new([Line::ZERO; _]), has_failed, failure };
+    let work = || {
+        let worker = Worker { crew: &crew, blocks: RefCell::default(), used: Cell::default() };
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            while let tile = crew.taken.fetch_add(1, Ordering::Relaxed)
+                && tile < tiles
+                && !crew.has_failed.load(Ordering::Relaxed)
+            {
+                worker.used.set(0);
+                body(tile, &worker);
+            }
+        }));
+        if let Err(payload) = outcome {
+            lock(&crew.failure).get_or_insert(payload);
+            crew.has_failed.store(true, Ordering::Release);
+        }
+    };
+    let helpers = pool::threads()?.min(tiles).saturating_sub(1);
+    let pool = (helpers > 0).then(pool::pool).transpose()?;
+    catch(kernel, || {
+        match pool {
+            Some(pool) => pool.in_place_scope(|scope| {
+                (0..helpers).for_each(|_| scope.spawn(|_| work()));
+                work();
+            }),
+            None => work(),
+        }
+        if let Some(payload) = lock(&crew.failure).take() {
+            panic::resume_unwind(payload);
+        }
+    })
+}
