@@ -28,6 +28,7 @@ CASES = {
         "product/poisson3d:96",
         "product/scattered:1000000:8:10",
         "product/scattered:20000:100:700",
+        "product/power_law:1000000:8",
     ],
     "cuda": [
         "cg/poisson3d:16",
@@ -41,6 +42,8 @@ CASES = {
         "product/scattered:2000000:2:40",
         "product/scattered:500000:40:120",
         "product/scattered:100000:100:700",
+        "product/power_law:2000000:16",
+        "product/power_law:500000:64",
     ],
 }
 

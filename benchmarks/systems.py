@@ -49,10 +49,20 @@ def scattered(rows: int, shortest: int, longest: int) -> sp.csr_array:
     return sp.csr_array((rng.standard_normal(len(row)), (row, column)), shape=(rows, rows))
 
 
+def power_law(rows: int, mean: int) -> sp.csr_array:
+    """A graph of about this `mean` degree, in which the k-th best connected vertex has 1 / k^0.8 as many
+    edges as the first, both ways. The vertices are in no order, as in a crawl of the web."""
+    rng = np.random.default_rng(0)
+    names = rng.permutation(rows).astype(np.int32)
+    row, column = (names[(rows * rng.random(rows * mean) ** 5).astype(np.int32)] for _ in range(2))
+    return sp.csr_array((rng.standard_normal(len(row)), (row, column)), shape=(rows, rows))
+
+
 MODELS: dict[str, Callable[..., sp.csr_array]] = {
     "poisson3d": lambda side: stencil(side, 1),
     "stencil27": lambda side: stencil(side, 3),
     "scattered": scattered,
+    "power_law": power_law,
 }
 
 

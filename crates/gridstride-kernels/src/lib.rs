@@ -5,8 +5,18 @@
 // Lets the macros' paths resolve here as they do in a user's crate.
 extern crate gridstride_runtime as gridstride;
 
+mod arguments;
 pub mod blas;
+pub mod functions;
+pub mod histogram;
+mod lines;
+pub mod merge;
 pub mod random;
+pub mod reduce;
+pub mod scan;
+pub mod segmented;
+pub mod select;
+pub mod sort;
 pub mod sparse;
 
 use gridstride_runtime::{DeviceId, Result, Stream};

@@ -18,10 +18,11 @@
 //! # Ok::<(), gridstride::Error>(())
 //! ```
 //!
-//! [`macro@kernel`] describes the kernel language. [`solve`] solves [`sparse`] linear systems,
-//! which [`io`] reads from files.
+//! [`macro@kernel`] describes the kernel language. [`primitives`] reduce, scan, select, sort and
+//! merge buffers. [`solve`] solves [`sparse`] linear systems, which [`io`] reads from files.
 
 pub mod io;
+pub mod primitives;
 pub mod solve;
 pub mod sparse;
 pub mod vector;

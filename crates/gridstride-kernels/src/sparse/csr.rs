@@ -8,10 +8,11 @@ use gridstride_runtime::{Buffer, Result, Stream};
 
 use super::matrix::Stored;
 use super::product::{NativeRows, Rows, TILE};
-use super::{HostCsr, SparseIndex};
+use super::{HostCsr, SparseIndex, balanced};
+use crate::segmented::path::Path;
 
 /// How many of its entries a lane, or a CPU thread, has in flight.
-const BATCH: usize = 4;
+pub const BATCH: usize = 4;
 
 pub struct CsrBuffers<T, I> {
     offsets: Buffer<I>,
@@ -19,6 +20,8 @@ pub struct CsrBuffers<T, I> {
     values: Buffer<T>,
     cols: usize,
     lanes: usize,
+    /// If the rows are very uneven: how a product deals them out.
+    pub path: Option<Path>,
 }
 
 impl<T: Float, I: SparseIndex> CsrBuffers<T, I> {
@@ -26,20 +29,23 @@ impl<T: Float, I: SparseIndex> CsrBuffers<T, I> {
     pub fn new<J: SparseIndex>(
         stream: &Stream,
         source: &HostCsr<T, J>,
-        lanes: usize,
+        (lanes, is_balanced): (usize, bool),
     ) -> Result<Self> {
         let indices = |source: &[J]| {
             let mut staged = Buffer::<I>::stage(stream, source.len())?;
             staged.iter_mut().zip(source).for_each(|(index, source)| *index = source.cast());
             staged.finish()
         };
-        Ok(Self {
+        let mut buffers = Self {
             offsets: indices(source.offsets())?,
             columns: indices(source.columns())?,
             values: Buffer::from_slice(stream, source.values())?,
             cols: source.cols(),
             lanes,
-        })
+            path: None,
+        };
+        buffers.path = is_balanced.then(|| balanced::path(stream, buffers.view())).transpose()?;
+        Ok(buffers)
     }
 }
 
@@ -47,7 +53,7 @@ impl<T: Float, I: SparseIndex> Stored<T> for CsrBuffers<T, I> {
     type View<'a> = Csr<'a, T, I>;
 
     fn view(&self) -> CsrArg<'_, T, I> {
-        let Self { offsets, columns, values, cols, lanes } = self;
+        let Self { offsets, columns, values, cols, lanes, .. } = self;
         CsrArg { offsets, columns, values, cols: *cols, lanes_log2: lanes.ilog2() }
     }
 }
@@ -56,9 +62,9 @@ impl<T: Float, I: SparseIndex> Stored<T> for CsrBuffers<T, I> {
 #[device]
 #[derive(Clone, Copy)]
 pub struct Csr<'a, T: Float, I: SparseIndex> {
-    offsets: &'a [I],
-    columns: &'a [I],
-    values: &'a [T],
+    pub offsets: &'a [I],
+    pub columns: &'a [I],
+    pub values: &'a [T],
     cols: usize,
     lanes_log2: u32,
 }

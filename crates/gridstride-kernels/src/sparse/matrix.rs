@@ -5,7 +5,7 @@ use gridstride_lang::{Float, ScalarType};
 use gridstride_runtime::level::WARP_SIZE;
 use gridstride_runtime::{DeviceId, Error, Result, Stream, Work};
 
-use super::csr::CsrBuffers;
+use super::csr::{BATCH, CsrBuffers};
 use super::product::Rows;
 use super::sliced::SlicedBuffers;
 use super::slicing::Plan;
@@ -19,6 +19,14 @@ const CPU_BREAK_EVEN: f64 = 0.9;
 const SHORT_ROW: usize = 16;
 /// The entries that each lane of a compressed row should have, to keep the memory bus busy.
 const ENTRIES_PER_LANE: usize = 4;
+/// A balanced product pays for its second launch in about the time of this many steps of a lane.
+const STEPS_PER_LAUNCH: usize = 8;
+/// It is faster once the lanes of a warp wait for its longest row this many times as long as they
+/// work.
+const IDLE_PER_BUSY: usize = 3;
+/// On a CPU it is faster once one row has this part of the entries, and is more than a tile.
+const CPU_SHARE: usize = 64;
+const CPU_LONG_ROW: usize = 1 << 14;
 
 /// How a matrix is stored on a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +34,12 @@ pub enum Layout {
     /// Compressed rows.
     Csr {
         /// How many lanes of a GPU share a row: a power of two up to 32.
+        lanes: usize,
+    },
+    /// Compressed rows of very uneven lengths, whose entries a [`Product`](super::Product) deals out
+    /// evenly.
+    Balanced {
+        /// As above, for the product inside an iterative method.
         lanes: usize,
     },
     /// Slices of 32 rows, stored across the rows. It needs fewer than 2³² columns.
@@ -90,11 +104,10 @@ impl<T: Float> Matrix<T> {
         // A small matrix leaves lanes idle, which may as well shorten the rows.
         let mean = entries / rows.max(1);
         let lanes = (mean / ENTRIES_PER_LANE).max(mean.min(team_lanes / rows.max(1)));
-        Self::with_layout(
-            stream,
-            source,
-            Layout::Csr { lanes: 1 << lanes.clamp(1, WARP_SIZE).ilog2() },
-        )
+        let lanes = 1 << lanes.clamp(1, WARP_SIZE).ilog2();
+        let is_uneven = is_uneven(stream, source, lanes);
+        let layout = if is_uneven { Layout::Balanced { lanes } } else { Layout::Csr { lanes } };
+        Self::with_layout(stream, source, layout)
     }
 
     /// Copies `source` to the device in the given layout.
@@ -105,17 +118,19 @@ impl<T: Float> Matrix<T> {
     ) -> Result<Self> {
         let impossible =
             || Error::InvalidArgument(format!("csr: this matrix cannot be laid out as {layout:?}"));
-        let buffers = match layout {
+        let rows = match layout {
             Layout::Sliced => {
                 return Self::sliced(stream, source, &Plan::new(source)?.ok_or_else(impossible)?);
             }
-            Layout::Csr { lanes } if !lanes.is_power_of_two() || lanes > WARP_SIZE => {
-                return Err(impossible());
-            }
-            Layout::Csr { lanes } if I::TYPE == ScalarType::U32 => {
-                Buffers::Narrow(CsrBuffers::new(stream, source, lanes)?)
-            }
-            Layout::Csr { lanes } => Buffers::Wide(CsrBuffers::new(stream, source, lanes)?),
+            Layout::Csr { lanes } => (lanes, false),
+            Layout::Balanced { lanes } => (lanes, true),
+        };
+        if !rows.0.is_power_of_two() || rows.0 > WARP_SIZE {
+            return Err(impossible());
+        }
+        let buffers = match I::TYPE {
+            ScalarType::U32 => Buffers::Narrow(CsrBuffers::new(stream, source, rows)?),
+            _ => Buffers::Wide(CsrBuffers::new(stream, source, rows)?),
         };
         Ok(Self::of(source, buffers, layout))
     }
@@ -149,7 +164,29 @@ impl<T: Float> Matrix<T> {
 
     /// The size of a product.
     pub fn work(&self) -> Work {
-        let lanes = if let Layout::Csr { lanes } = self.layout { lanes } else { 1 };
+        let lanes = match self.layout {
+            Layout::Csr { lanes } | Layout::Balanced { lanes } => lanes,
+            Layout::Sliced => 1,
+        };
         Work { lanes: self.shape.0 * lanes, steps: self.shape.0 + self.entries }
     }
+}
+
+/// Whether giving each row to `lanes` lanes, or to a CPU's thread, would leave much of a device idle.
+fn is_uneven<T: Float, I: SparseIndex>(stream: &Stream, a: &HostCsr<T, I>, lanes: usize) -> bool {
+    let (rows, entries, per_warp) = (a.rows(), a.values().len(), WARP_SIZE / lanes);
+    let longest_from = |first: usize| {
+        (first..rows.min(first + per_warp)).map(|row| a.row(row).0.len()).max().unwrap_or(0)
+    };
+    let (longest, all_longest) = (0..rows)
+        .step_by(per_warp)
+        .map(longest_from)
+        .fold((0, 0), |(most, sum), len| (len.max(most), sum + len));
+    if stream.device() == DeviceId::Cpu {
+        return longest > CPU_LONG_ROW.max(entries / CPU_SHARE);
+    }
+    let share = entries / stream.limits().team_lanes();
+    let has_straggler = longest / lanes > share / 2 + STEPS_PER_LAUNCH * BATCH;
+    let idles = all_longest * per_warp > IDLE_PER_BUSY * (entries + rows);
+    has_straggler || (idles && share > STEPS_PER_LAUNCH * BATCH)
 }

@@ -1,5 +1,6 @@
 //! Sparse matrices: their layouts on a device, their product, and conjugate gradients on it.
 
+mod balanced;
 pub mod cg;
 mod csr;
 mod host;

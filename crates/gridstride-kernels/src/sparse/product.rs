@@ -7,8 +7,9 @@ use gridstride_runtime::cpu::{self, Accumulator};
 use gridstride_runtime::level::{DeviceTeam, Grid, WARP_SIZE, has_lanes, warp_reduce};
 use gridstride_runtime::{Buffer, Reducer, Result, Stream, Sum};
 
-use super::Matrix;
-use super::matrix::{Stored, with_buffers};
+use super::csr::CsrBuffers;
+use super::matrix::{Buffers, Stored, with_buffers};
+use super::{Matrix, SparseIndex, balanced};
 use crate::Kernel;
 
 /// How many rows a CPU thread multiplies at once.
@@ -166,10 +167,31 @@ fn product<T: Float, A: Rows<T>>(grid: Grid, a: A, x: &[T], y: SharedSlice<T>) {
     unsafe { rows_in_lanes(grid, a, x, (), |row, sum| y.set(row, T::narrow(sum))) }
 }
 
+impl<T: Float> Product<'_, T> {
+    /// Multiplies along the matrix's path, if it has one.
+    fn balanced(&mut self, stream: &Stream) -> Option<Result<()>> {
+        fn launch<T: Float, I: SparseIndex>(
+            stream: &Stream,
+            stored: &CsrBuffers<T, I>,
+            it: &mut Product<'_, T>,
+        ) -> Option<Result<()>> {
+            let path = stored.path.as_ref()?;
+            assert_eq!(it.a.shape(), (it.y.len(), it.x.len()), "the routine checks the vectors");
+            // SAFETY: the lengths were just checked.
+            Some(unsafe { balanced::multiply(stream, (stored.view(), path), it.x, it.y) })
+        }
+        match &self.a.buffers {
+            Buffers::Narrow(stored) => launch(stream, stored, self),
+            Buffers::Wide(stored) => launch(stream, stored, self),
+            Buffers::Sliced(_) => None,
+        }
+    }
+}
+
 impl<T: Float> Kernel for Product<'_, T> {
     type Output = ();
 
-    fn portable(self, stream: &Stream) -> Result<()> {
+    fn portable(mut self, stream: &Stream) -> Result<()> {
         fn launch<T: Float, S: Stored<T>>(
             stream: &Stream,
             stored: &S,
@@ -177,10 +199,11 @@ impl<T: Float> Kernel for Product<'_, T> {
         ) -> Result<()> {
             team_product::launch::<T, S::View<'_>>(stream, it.a.work(), (stored.view(), it.x, it.y))
         }
-        with_buffers!(self.a, stored => launch(stream, stored, self))
+        self.balanced(stream)
+            .unwrap_or_else(|| with_buffers!(self.a, stored => launch(stream, stored, self)))
     }
 
-    fn in_lanes(self, stream: &Stream) -> Result<()> {
+    fn in_lanes(mut self, stream: &Stream) -> Result<()> {
         fn launch<T: Float, S: Stored<T>>(
             stream: &Stream,
             stored: &S,
@@ -189,6 +212,7 @@ impl<T: Float> Kernel for Product<'_, T> {
             let shape = stream.limits().streaming(it.a.work().lanes);
             product::launch::<T, S::View<'_>>(stream, shape, (stored.view(), it.x, it.y))
         }
-        with_buffers!(self.a, stored => launch(stream, stored, self))
+        self.balanced(stream)
+            .unwrap_or_else(|| with_buffers!(self.a, stored => launch(stream, stored, self)))
     }
 }

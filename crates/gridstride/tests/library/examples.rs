@@ -1,6 +1,8 @@
 //! The examples' own checks. Cargo also builds each example alone.
 #![expect(dead_code, reason = "each has a `main`")]
 
+#[path = "../../examples/bfs.rs"]
+mod bfs;
 #[path = "../../examples/finite_elements.rs"]
 mod finite_elements;
 #[path = "../../examples/half_cg.rs"]
@@ -10,9 +12,23 @@ mod nbody;
 #[path = "../../examples/red_black.rs"]
 mod red_black;
 
-use gridstride::Device;
+use gridstride::sparse::CsrMatrix;
+use gridstride::{Device, io};
+
+use crate::support::{data, size};
 
 on_every_device!(
+    fn a_search_in_breadth_finds_the_shortest_paths(device: &Device) {
+        // A few vertices have most of the edges, and some cannot be reached.
+        let (vertices, mut rng) = (size(device, 300, 50_000), fastrand::Rng::with_seed(1));
+        let edge = |_| (rng.usize(..vertices) >> rng.u32(..12), rng.usize(..vertices), 1.0);
+        let edges = Vec::from_iter((0..4 * vertices).map(edge));
+        bfs::check(device, &CsrMatrix::from_entries((vertices, vertices), edges)?)?;
+        if let Some((folder, _)) = data("matrices") {
+            bfs::check(device, &io::read_matrix(folder.join("1138_bus.mtx"))?)?;
+        }
+    }
+
     fn bodies_keep_their_energy(device: &Device) {
         nbody::check(device)?;
     }

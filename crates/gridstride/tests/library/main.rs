@@ -15,6 +15,7 @@ mod language;
 mod launches;
 mod market;
 mod maths;
+mod primitives;
 mod processes;
 mod random;
 mod random_ir;

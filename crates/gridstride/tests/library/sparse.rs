@@ -11,8 +11,13 @@ use proptest::collection::vec;
 
 use crate::support::{Outcome, assert_fails, buffer, dense, for_all, size};
 
-const LAYOUTS: [Layout; 4] =
-    [Layout::Sliced, Layout::Csr { lanes: 1 }, Layout::Csr { lanes: 4 }, Layout::Csr { lanes: 32 }];
+const LAYOUTS: [Layout; 5] = [
+    Layout::Sliced,
+    Layout::Csr { lanes: 1 },
+    Layout::Csr { lanes: 4 },
+    Layout::Csr { lanes: 32 },
+    Layout::Balanced { lanes: 4 },
+];
 
 fn host<T: Float, I: SparseIndex>(a: &CsrMatrix) -> HostCsr<T, I> {
     let ends = (0..a.shape().0).scan(0, |end, row| {
@@ -90,7 +95,7 @@ on_every_device!(
 
     fn a_product_in_half_sums_wide(device: &Device) {
         let a = CsrMatrix::from_entries((1, 3000), (0..3000).map(|column| (0, column, 1.0)))?;
-        for layout in [Layout::Sliced, Layout::Csr { lanes: 1 }] {
+        for layout in [Layout::Sliced, Layout::Csr { lanes: 1 }, Layout::Balanced { lanes: 1 }] {
             check_product::<f16, u32>(device, &a, &[1.0; 3000], layout)?;
         }
     }
@@ -108,7 +113,17 @@ on_every_device!(
         let layout = |a: &CsrMatrix| Matrix::new(device, &host::<f64, u32>(a)).unwrap().layout();
         assert_eq!(layout(&models::poisson3d(16)?), Layout::Sliced);
         let arrow = (0..640).flat_map(|i| [(i, i, 1.0), (i / 64 * 64, (i * 7) % 640, 1.0)]);
-        assert!(matches!(layout(&CsrMatrix::from_entries((640, 640), arrow)?), Layout::Csr { .. }));
+        assert!(matches!(
+            layout(&CsrMatrix::from_entries((640, 640), arrow)?),
+            Layout::Csr { .. } | Layout::Balanced { .. }
+        ));
+        let star = (0..20_000).flat_map(|i| [(i, i, 1.0), (0, i, 1.0)]);
+        let star = CsrMatrix::from_entries((20_000, 20_000), star)?;
+        assert!(matches!(layout(&star), Layout::Balanced { .. }));
+        let mut rng = Rng::with_seed(1);
+        let even = (0..640 * 24).map(|i| (i / 24, rng.usize(..9000), 1.0));
+        let even = CsrMatrix::from_entries((640, 9000), Vec::from_iter(even))?;
+        assert!(!matches!(layout(&even), Layout::Balanced { .. }));
     }
 
     fn vectors_must_fit_the_matrix(device: &Device) {

@@ -1,0 +1,18 @@
+//! Work on consecutive segments, dealt out evenly however uneven they are.
+//!
+//! The segments' offsets start at 0, and end at the number of items.
+
+mod intervals;
+mod items;
+pub(crate) mod path;
+pub(crate) mod reduce;
+mod scan;
+mod scatter;
+
+pub use intervals::{
+    bulk_insert, bulk_remove, interval_expand, interval_gather, interval_move, interval_scatter,
+};
+pub use items::{Item, PerItem, for_each_item, map_items};
+pub use reduce::segmented_reduce;
+pub use scan::segmented_scan;
+pub use scatter::scatter_add;
