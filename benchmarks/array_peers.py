@@ -4,7 +4,9 @@ The inputs and the check are those of crates/gridstride/benches/primitives/input
 can write into an output that exists, it does, as gridstride does.
 """
 
+import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -57,12 +59,14 @@ def measure(device: str, work: Work) -> Timing:
 
 
 def sums(device: str, task: str, sizes: list[int]) -> dict[str, Work]:
-    name, kind = task.split("_")
+    name, kind = task.rsplit("_", 1)
     shape, axis = (sizes[:2], sizes[2]) if len(sizes) == 3 else (sizes, 0)
     dtype = {"f32": torch.float32, "f16": torch.float16}[kind]
     x = uniform(device, 0, int(np.prod(shape)), min(1, 32768 / shape[axis]), dtype).reshape(shape)
     if name == "sum":
         return {"PyTorch": lambda: x.sum(axis), "NumPy": lambda: x.numpy().sum(axis)}
+    if name == "cumsum_fresh":
+        return {"PyTorch": lambda: x.cumsum(axis), "NumPy": lambda: x.numpy().cumsum(axis)}
     out = torch.zeros_like(x)
     return {
         "PyTorch": lambda: torch.cumsum(x, axis, out=out),
@@ -104,3 +108,7 @@ def time_peers(device: str, case: str) -> dict[str, Timing]:
     found = works(device, task, [int(size) for size in sizes])
     runs = (name for name in found if name != "NumPy" or device == "cpu")
     return {name: measure(device, found[name]) for name in runs}
+
+
+if __name__ == "__main__":
+    print(json.dumps(time_peers(*sys.argv[1:])))

@@ -1,11 +1,14 @@
 """Times the parallel primitives beside their peers, and prints a Markdown table.
 
-On `cuda` the peer is CUB, which needs nvcc, or PyTorch. On `cpu` it is the faster of PyTorch and NumPy.
+On `cuda` the peer is CUB, which needs nvcc, or PyTorch. On `cpu` it is the faster of PyTorch
+and NumPy.
 """
 
 import argparse
 import json
 import math
+import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -49,7 +52,7 @@ CASES = {
         "scatter_add:262144:1024:50000",
     ],
     "cpu": [
-        *(f"{task}:{2**25}" for task in ["sum_f32", "cumsum_f32"]),
+        *(f"{task}:{2**25}" for task in ["sum_f32", "cumsum_f32", "cumsum_fresh_f32"]),
         *(f"{task}:4096:8192:{axis}" for task in ["sum_f32", "cumsum_f32"] for axis in [0, 1]),
         *(f"{task}:{2**22}" for task in ["sort_f32", "argsort"]),
         "sort_rows:4096:1024",
@@ -74,6 +77,16 @@ def time_cub(cases: list[str]) -> dict[str, Timing]:
         options = ["-O3", "-std=c++17", "-arch=native", "--extended-lambda", "--split-compile=0"]
         subprocess.run(["nvcc", source, "-o", program, *options], check=True)
         return run([program], cases)
+
+
+def time_array_peers(device: str, case: str) -> dict[str, Timing]:
+    peers = time_peers(device, case)
+    if "NumPy" in peers and "sort" in case and platform.machine() == "x86_64":
+        # On some processors NumPy sorts five times as fast without AVX-512.
+        narrower = os.environ | {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
+        command = [sys.executable, str(Path(__file__).with_name("array_peers.py")), device, case]
+        peers["NumPy, AVX2"] = json.loads(subprocess.check_output(command, env=narrower))["NumPy"]
+    return peers
 
 
 def is_for_cub(device: str, case: str) -> bool:
@@ -102,7 +115,7 @@ def main() -> None:
     print("| Task | gridstride, µs | Peer | Peer, µs | Speed-up | Of a copy |")
     print("|---|--:|---|--:|--:|--:|")
     for case in cases:
-        peers = {"CUB": cub[case]} if case in cub else time_peers(args.device, case)
+        peers = {"CUB": cub[case]} if case in cub else time_array_peers(args.device, case)
         mine, copy = ours[case]["microseconds"], peers.pop("copy", None)
         name, peer = min(peers.items(), key=lambda item: item[1]["microseconds"])
         if not math.isclose(ours[case]["check"], peer["check"], rel_tol=tolerance(case)):

@@ -50,8 +50,8 @@ def scattered(rows: int, shortest: int, longest: int) -> sp.csr_array:
 
 
 def power_law(rows: int, mean: int) -> sp.csr_array:
-    """A graph of about this `mean` degree, in which the k-th best connected vertex has 1 / k^0.8 as many
-    edges as the first, both ways. The vertices are in no order, as in a crawl of the web."""
+    """A graph of about this `mean` degree, whose k-th best connected vertex has 1 / k^0.8 as many
+    edges as the first, in both directions. The vertices are in no order."""
     rng = np.random.default_rng(0)
     names = rng.permutation(rows).astype(np.int32)
     row, column = (names[(rows * rng.random(rows * mean) ** 5).astype(np.int32)] for _ in range(2))

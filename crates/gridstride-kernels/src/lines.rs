@@ -4,7 +4,7 @@
 //! signed, and wrap.
 
 use gridstride_lang::Element;
-use gridstride_lang::param::{Fixed, MAX_RANK, Output, Region};
+use gridstride_lang::param::{Axes, Fixed, MAX_RANK, Output, Region};
 use gridstride_lang::view::{BufferView, Layout, dense};
 use gridstride_macros::device;
 use gridstride_runtime::level::{WARP_SIZE, has_lanes};
@@ -129,8 +129,8 @@ impl<'a, T: Element, S: Element> Operands<'a, T, S> {
             match T::ELEMENT.as_scalar() {
                 _ if step != 1 => 1,
                 Some(ty) => {
-                    let offsets = offsets | region.address as usize / ty.size();
-                    1 << (offsets | PACK / ty.size()).trailing_zeros()
+                    let offsets = offsets | (region.address as usize / ty.size());
+                    1 << (offsets | (PACK / ty.size())).trailing_zeros()
                 }
                 None => 1,
             }
@@ -145,7 +145,7 @@ impl Operation {
     fn lines(
         self,
         (shape, strides, axis): (&[usize], &[isize], usize),
-        (out, axes, keeps_axis): (Region<'_>, Option<(&[usize], &[isize])>, bool),
+        (out, axes, keeps_axis): (Region<'_>, Option<Axes<'_>>, bool),
     ) -> Result<Lines> {
         self.require(axis < shape.len(), || format!("shape {shape:?} has no axis {axis}"))?;
         let items = shape.iter().try_fold(1_usize, |all, it| all.checked_mul((*it).max(1)));
@@ -251,5 +251,5 @@ pub fn lanes_along(tiling: Tiling, len: usize) -> (usize, Tiling) {
     let lanes = len.div_ceil(RUNS * width).next_power_of_two();
     let lanes = lanes.min(WARP_SIZE);
     let items = items.min(len.div_ceil(lanes * width).next_power_of_two() * width);
-    (lanes, Tiling { items, ..tiling })
+    (lanes, Tiling::new(tiling.threads, items, width))
 }

@@ -6,8 +6,8 @@ use std::mem::MaybeUninit;
 use gridstride_macros::device;
 
 use crate::cell::{self, Atomic, Atomics, Volatile, Volatiles};
-use crate::ir::Access;
-use crate::lower::{Builder, Value};
+use crate::ir::{Access, Expr, Op};
+use crate::lower::{Builder, Slice, Value};
 use crate::param::{Binder, Param, RawSlice, StorageMut, Visit};
 use crate::{Element, Scalar};
 
@@ -70,6 +70,21 @@ impl<'a, T: Element> SharedSlice<'a, T> {
     pub unsafe fn as_slice(&self) -> &'a [T] {
         // SAFETY: the launch bound this memory, and the caller rules out writes.
         unsafe { std::slice::from_raw_parts(self.raw.pointer, self.raw.len) }
+    }
+
+    /// The `len` elements from `first` on, for reading.
+    ///
+    /// # Safety
+    ///
+    /// They exist, and no thread writes one while the slice lives.
+    #[doc(hidden)]
+    #[lower(|_, args| {
+        let pointer = Expr::op(Op::Offset, [args[0].slice().pointer, args[1].scalar()]);
+        Ok(Value::Slice(Slice { pointer, len: args[2].scalar() }))
+    })]
+    pub unsafe fn part(&self, first: usize, len: usize) -> &'a [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.raw.pointer.add(first), len) }
     }
 
     /// An element as a place, as in `*tile.at(i) += x`.

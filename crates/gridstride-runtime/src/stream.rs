@@ -94,7 +94,9 @@ impl Stream {
     #[doc(hidden)]
     pub fn limits(&self) -> Limits {
         match self.queue() {
-            Queue::Cuda(stream) => Limits::gpu(stream.gpu().multiprocessors),
+            Queue::Cuda(stream) => {
+                Limits::gpu(stream.gpu().multiprocessors, stream.gpu().shared_memory)
+            }
             Queue::Sim(options) => Limits::sim(options.seed),
             Queue::Cpu => Limits::sim(0),
         }

@@ -2,6 +2,7 @@
 //!
 //! Keys that are not sorted by the order given are a fault.
 
+pub(crate) mod cuts;
 mod join;
 mod path;
 mod search;
@@ -16,7 +17,8 @@ use gridstride_runtime::{Result, Stream};
 
 use crate::arguments::{Operation, len, nothing};
 use crate::functions::Compare;
-use tile::{cuts, cuts_of, merge_tile};
+use cuts::{cuts, cuts_of};
+use tile::{ONLY_KEYS, WITH_STEPS, merge_tile};
 
 pub use join::{Join, JoinKind, join};
 pub(crate) use path::{Cut, gallop, merge_path, partition_point};
@@ -50,7 +52,8 @@ pub fn merge_pairs<K: Element, V: Element, C: Compare<K>>(
     operation.has_len("b.1", b.1, len(b.0))?;
     operation.has_len("out.0", out.0, steps)?;
     operation.has_len("out.1", out.1, steps)?;
-    let (tiling, cuts) = cuts(stream, a.0, b.0, order)?;
+    let tuning = if size_of::<V>() == 0 { ONLY_KEYS } else { WITH_STEPS };
+    let (tiling, cuts) = cuts(stream, tuning, (a.0, b.0), order)?;
     let tiles = tiling.covering(steps);
     // SAFETY: the cuts are those of the tiles, and the lengths were just checked.
     unsafe {

@@ -8,7 +8,8 @@ use gridstride_runtime::level::Tile;
 use gridstride_runtime::{Result, Stream};
 
 use super::Cut;
-use super::tile::{Step, cuts, cuts_of, merge_tile};
+use super::cuts::{cuts, cuts_of};
+use super::tile::{Step, WITH_STEPS, merge_tile};
 use crate::arguments::{Operation, len};
 use crate::functions::Compare;
 
@@ -47,7 +48,7 @@ fn search<K: Element, I: Int, C: Compare<K>>(
     let (needles, haystack) = if a_has_needles { (a, b) } else { (b, a) };
     operation.has_len("out", out, len(needles))?;
     operation.can_number::<I>(len(haystack) + 1)?;
-    let (tiling, cuts) = cuts(stream, a, b, order)?;
+    let (tiling, cuts) = cuts(stream, WITH_STEPS, (a, b), order)?;
     let tiles = tiling.covering(len(a) + len(b));
     // SAFETY: the cuts are those of the tiles.
     unsafe {

@@ -10,11 +10,12 @@ use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::Tile;
 use gridstride_runtime::{Reduced, Result, Stream};
 
-use super::tile::{Step, cuts, cuts_of, merge_tile};
+use super::cuts::{cuts, cuts_of};
+use super::tile::{Step, WITH_STEPS, merge_tile};
 use super::{Cut, gallop};
 use crate::arguments::{Operation, len};
 use crate::functions::Compare;
-use crate::select::compact;
+use crate::select::{compact, counted};
 
 /// Which keys an operation keeps. Of a match it keeps the key of `a`, if any.
 #[device]
@@ -68,16 +69,18 @@ fn combine<K: Element, C: Compare<K>>(
         _ => len(a).min(len(b)),
     };
     operation.has_room("out", out, most)?;
-    let (tiling, cuts) = cuts(stream, a, b, order)?;
+    let (tiling, cuts) = cuts(stream, WITH_STEPS, (a, b), order)?;
     let tiles = tiling.chains::<usize>(1, len(a) + len(b));
     // SAFETY: the cuts are those of the tiles.
-    Reduced::written_by(stream, |count| unsafe {
-        combine_sets::launch::<K, C>(
-            stream,
-            tiles,
-            (&cuts, (a, b), Fixed(keeps), order, out, count),
-        )
-    })
+    unsafe {
+        counted(stream, len(a) + len(b), |count| {
+            combine_sets::launch::<K, C>(
+                stream,
+                tiles,
+                (&cuts, (a, b), Fixed(keeps), order, out, count),
+            )
+        })
+    }
 }
 
 #[kernel]
@@ -92,32 +95,42 @@ unsafe fn combine_sets<K: Element, C: Compare<K>>(
 ) {
     // SAFETY: the caller's promise. Steps lead to keys that exist, and each rank comes once.
     unsafe {
-        let merged = merge_tile(tile, (a, b), cuts_of(tile, cuts), order, true);
+        let (from, to) = cuts_of(tile, cuts);
+        let merged = merge_tile(tile, (a, b), (from, to), order, true);
+        let reaches = |keys: &[K], at: usize, key: K| !order.precedes(*keys.get_unchecked(at), key);
+        let copies_before =
+            |keys: &[K], at: usize, key: K| gallop(at, |back| reaches(keys, at - 1 - back, key));
+        // Only the copies of the tile's first key can reach far back, so those are counted once.
+        let first_key = merged.key(0);
+        let starts = Cut {
+            a: from.a - copies_before(a, from.a, first_key),
+            b: from.b - copies_before(b, from.b, first_key),
+        };
         let item = |place: u32| {
             let (key, Step { takes_a, before }) = (merged.key(place), merged.step(place));
-            let is_equal_or_later =
-                |keys: &[K], at: usize| !order.precedes(*keys.get_unchecked(at), key);
-            let copies_before =
-                |keys: &[K], at: usize| gallop(at, |back| is_equal_or_later(keys, at - 1 - back));
+            let is_first = !order.precedes(first_key, key);
             // The merge takes all copies of `a`, and then all of `b`.
             let is_kept = if takes_a {
-                let twin = before.b + copies_before(a, before.a);
+                let rank =
+                    if is_first { before.a - starts.a } else { copies_before(a, before.a, key) };
+                let twin = before.b + rank;
                 let has_twin = twin < b.len() && !order.precedes(key, *b.get_unchecked(twin));
                 if has_twin { keeps.in_both } else { keeps.only_in_a }
             } else if keeps.only_in_b {
-                let copies = copies_before(b, before.b);
-                copies >= before.a || !is_equal_or_later(a, before.a - 1 - copies)
+                let rank =
+                    if is_first { before.b - starts.b } else { copies_before(b, before.b, key) };
+                rank >= before.a || !reaches(a, before.a - 1 - rank, key)
             } else {
                 false
             };
-            (is_kept, key)
+            (is_kept, place as u16)
         };
         // Keys that are not sorted could give more results than there is room for.
-        let keep = |rank: usize, key: K| {
+        let keep = |rank: usize, place: u16| {
             if rank < out.len() {
-                out.set(rank, key);
+                out.set(rank, merged.key(place as u32));
             }
         };
-        compact(tile, merged.len, item, keep, |_, _| {}, count);
+        compact(tile, merged.len, item, keep, (false, |_, _| {}), count);
     }
 }

@@ -1,62 +1,18 @@
 //! Merges the keys between two cuts in a tile's memory.
 
-use gridstride_lang::Element;
-use gridstride_lang::element::zero;
-use gridstride_lang::param::Storage;
-use gridstride_lang::reducer::check_size;
-use gridstride_macros::{device, kernel};
+use gridstride_lang::element::{choose, zero};
+use gridstride_lang::{Element, SharedSlice};
+use gridstride_macros::device;
+use gridstride_runtime::Tuning;
 use gridstride_runtime::level::{Tile, TileArray};
-use gridstride_runtime::{Buffer, Result, Stream, Tiling, Tuning};
 
 use super::{Cut, merge_path};
-use crate::arguments::len;
 use crate::functions::Compare;
 
-const TUNING: Tuning = Tuning { threads: 256, items: 17, is_staged: true, cpu_bytes: 32 << 10 };
-
-/// The tiles in which `len` keys are merged.
-pub fn tiling<K>(stream: &Stream, len: usize) -> Tiling {
-    const { check_size::<K>() };
-    TUNING.tiling(stream, len, size_of::<K>())
-}
-
-/// The tiles for a merge of `a` and `b`, and the cuts before and after each.
-pub fn cuts<K: Element, C: Compare<K>>(
-    stream: &Stream,
-    a: &dyn Storage<K>,
-    b: &dyn Storage<K>,
-    order: C,
-) -> Result<(Tiling, Buffer<Cut>)> {
-    let (steps, tiling) = (len(a) + len(b), tiling::<K>(stream, len(a) + len(b)));
-    // SAFETY: the launch writes each.
-    let mut cuts = unsafe { Buffer::uninit(stream, tiling.covering(steps).count() + 1)? };
-    merge_cuts::launch::<K, C>(stream, cuts.len(), (a, b, order, tiling.len(), &mut cuts))?;
-    Ok((tiling, cuts))
-}
-
-#[kernel]
-fn merge_cuts<K: Element, C: Compare<K>>(
-    tile: usize,
-    a: &[K],
-    b: &[K],
-    order: C,
-    tile_len: usize,
-    cut: &mut Cut,
-) {
-    *cut = find_cut(a, b, order, (tile * tile_len).min(a.len() + b.len()));
-}
-
-/// The cut after this many steps. Where keys are equal, those of `a` go first.
-#[device]
-pub fn find_cut<K: Element>(a: &[K], b: &[K], order: impl Compare<K>, steps: usize) -> Cut {
-    let i = merge_path(steps, (a.len(), b.len()), |i, j| order.precedes(b[j], a[i]));
-    // The tiles check all other neighbours.
-    let ascends = |keys: &[K], at: usize| {
-        at == 0 || at == keys.len() || !order.precedes(keys[at], keys[at - 1])
-    };
-    assert!(ascends(a, i) && ascends(b, steps - i), "the keys are not sorted");
-    Cut { a: i, b: steps - i }
-}
+/// For a merge that gives only its keys, and for one whose steps are used too.
+pub const ONLY_KEYS: Tuning =
+    Tuning { threads: 256, items: 23, is_staged: true, cpu_bytes: 32 << 10 };
+pub const WITH_STEPS: Tuning = Tuning { items: 17, ..ONLY_KEYS };
 
 /// A tile's part of a merge.
 #[derive(Clone, Copy)]
@@ -82,7 +38,7 @@ pub struct Step {
 ///
 /// # Safety
 ///
-/// The cuts are from [`find_cut()`], a tile apart at most. Every thread gets here once.
+/// The cuts are from [`find_cut()`](super::cuts::find_cut()), a tile apart at most. Every thread gets here once.
 #[device]
 pub unsafe fn merge_tile<K: Element>(
     tile: Tile,
@@ -96,32 +52,22 @@ pub unsafe fn merge_tile<K: Element>(
     let (keys, items) = (tile.shared::<K>(tile.len()), tile.items());
     let sources = tile.shared::<u16>(if has_steps { tile.len() } else { 0 });
     let (own_keys, own_sources) = (tile.local(zero::<K>(), items), tile.local(0_u32, items));
-    let first = tile.thread() * items as u32;
+    let (starts, first) = (tile.shared::<u16>(tile.threads()), tile.thread() * items as u32);
     // SAFETY: the cuts lie within the keys. Barriers part the writes to each array from its reads.
     unsafe {
-        let get = |place: u32| {
-            let (keys, index) = match place < a_len {
-                true => (a, from.a + place as usize),
-                false => (b, from.b + (place - a_len) as usize),
-            };
-            *keys.get_unchecked(index)
+        tile.prefetch(a, from.a, false);
+        tile.prefetch(b, from.b, false);
+        let b_start = from.b - a_len as usize;
+        let get = |place: u32| match place < a_len {
+            true => *a.get_unchecked(from.a + place as usize),
+            false => *b.get_unchecked(b_start + place as usize),
         };
         tile.transfer(len, get, |place, key| keys.set(place, key));
         tile.barrier();
 
-        // Where each sequence ascends, each thread's keys do, and its last goes before the next.
-        let mut descends = false;
-        #[unroll]
-        for k in 0..items as u32 {
-            let place = k * tile.threads() + tile.thread() + 1;
-            let is_inside = (place < len) & (place != a_len);
-            let pair = (keys.get((place - 1).min(len - 1)), keys.get(place.min(len - 1)));
-            descends |= is_inside & order.precedes(pair.1, pair.0);
-        }
-        assert!(!descends, "the keys are not sorted");
-
         let takes_b = |_, _, a: K, b: K| order.precedes(b, a);
-        merge_own(keys, (0, a_len, len), first.min(len), takes_b, own_keys, own_sources);
+        let (start, end) =
+            merge_own(keys, (0, a_len, len), first.min(len), takes_b, own_keys, own_sources);
         tile.barrier();
         #[unroll]
         for k in 0..items {
@@ -130,14 +76,29 @@ pub unsafe fn merge_tile<K: Element>(
                 sources.set(first + k as u32, own_sources[k] as u16);
             }
         }
+        starts.set(tile.thread(), start as u16);
         tile.barrier();
+
+        // If each thread goes on where the last one stopped, the result has the keys of both
+        // sequences in their order. Then it ascends only if they do.
+        let (own, mut is_sorted) = (len.saturating_sub(first), true);
+        #[unroll]
+        for k in 1..items {
+            is_sorted &= (k as u32 >= own) | !order.precedes(own_keys[k], own_keys[k - 1]);
+        }
+        if own > items as u32 {
+            is_sorted &= starts.get(tile.thread() + 1) as u32 == end;
+            is_sorted &= !order.precedes(keys.get(first + items as u32), own_keys[items - 1]);
+        }
+        assert!(is_sorted, "the keys are not sorted");
     }
     Merged { len, keys, sources, from, a_len }
 }
 
 /// One thread's part of the merge of `keys[start..middle]` and `keys[middle..end]`, from the place
 /// `first` on. It fills `own_keys`, and `own_sources` with the places that they came from. Past the
-/// end both get places that mean nothing, but have been written.
+/// end both get places that mean nothing, but have been written. Returns the places among the first keys
+/// at which it started and stopped.
 ///
 /// `takes_b(i, j, keys[i], keys[j])` says whether the key at `j` goes before that at `i`.
 ///
@@ -152,7 +113,7 @@ pub unsafe fn merge_own<K: Element>(
     takes_b: impl Fn(u32, u32, K, K) -> bool,
     own_keys: &mut [K],
     own_sources: &mut [u32],
-) {
+) -> (u32, u32) {
     // SAFETY: the caller's promise, and no place is beyond the last.
     let key = |place: u32| unsafe { keys.get(place) };
     let taken = merge_path(first - start, (middle - start, end - middle), |i, j| {
@@ -169,18 +130,7 @@ pub unsafe fn merge_own<K: Element>(
         (a, b) = (choose(is_b, a, next), choose(is_b, next, b));
         (i, j) = (i + !is_b as u32, j + is_b as u32);
     }
-}
-
-/// `if first { a } else { b }`, without the branch that a CPU would guess wrong half of the time.
-#[device]
-#[lower(|builder, args| {
-    use gridstride_lang::ir::{Expr, Op};
-    let [a, b] = [1, 2].map(|k| builder.flatten(V::ELEMENT, &args[k]));
-    let chosen = a.into_iter().zip(b).map(|(a, b)| Expr::op(Op::Select, [args[0].scalar(), a, b]));
-    Ok(gridstride_lang::lower::Value::assemble(V::ELEMENT, &mut { chosen }))
-})]
-fn choose<V: Element>(first: bool, a: V, b: V) -> V {
-    std::hint::select_unpredictable(first, a, b)
+    (start + taken, i)
 }
 
 /// `place` is below the length.
@@ -213,7 +163,7 @@ impl<K: Element> Merged<K> {
         tile: Tile,
         (a_values, b_values): (&[V], &[V]),
         first: usize,
-        (out_keys, out_values): (gridstride_lang::SharedSlice<K>, gridstride_lang::SharedSlice<V>),
+        (out_keys, out_values): (SharedSlice<K>, SharedSlice<V>),
     ) {
         // SAFETY: the caller's promise.
         unsafe {
@@ -233,11 +183,4 @@ impl<K: Element> Merged<K> {
             }
         }
     }
-}
-
-/// The cuts before and after this tile, which exist.
-#[device]
-pub unsafe fn cuts_of(tile: Tile, cuts: &[Cut]) -> (Cut, Cut) {
-    // SAFETY: the caller's promise.
-    unsafe { (*cuts.get_unchecked(tile.index()), *cuts.get_unchecked(tile.index() + 1)) }
 }

@@ -87,7 +87,7 @@ where
         _ => ((items / width).clamp(2, ROWS), 1),
     };
     let runs = lines.runs(width);
-    let tiles = Tiling { threads, items: rows * width, width }
+    let tiles = Tiling::new(threads, rows * width, width)
         .tiles((runs * lines.chunks).div_ceil(threads * per_thread));
     let args = (lines, (runs, per_thread), &operands.x as _, map, reducer, &mut operands.out as _);
     // SAFETY: the lines lead into the operands, and the tiling's runs are aligned there.

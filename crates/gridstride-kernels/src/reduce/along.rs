@@ -7,7 +7,7 @@ use gridstride_lang::steps::Counter;
 use gridstride_lang::{Element, SharedSlice};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::cpu::{Accumulator, vectorised};
-use gridstride_runtime::level::{Runs, Tile, WARP_SIZE, has_lanes, read_run};
+use gridstride_runtime::level::{Lanes, Runs, Tile, WARP_SIZE, has_lanes, read_run};
 use gridstride_runtime::{DeviceId, Result, Stream, Tiling, Tuning};
 
 use super::totals;
@@ -29,7 +29,7 @@ fn tiling<T: Element, V, S: Element>(stream: &Stream, operands: &Operands<'_, T,
     let tiling = TUNING.tiling(stream, usize::MAX, size_of::<V>().max(size_of::<T>()));
     let width = operands.width_along(false);
     let least = if size_of::<V>() <= size_of::<u32>() { RUNS * width } else { width };
-    Tiling { items: tiling.items.max(least), ..tiling }.in_runs(width)
+    Tiling::new(tiling.threads, tiling.items.max(least), 1).in_runs(width)
 }
 
 /// Reduces each line.
@@ -140,27 +140,45 @@ unsafe fn reduce_along<T, M, R, S>(
         // SAFETY: the caller's promise.
         return unsafe { natively(jobs, first_job, x, map, reducer, out) };
     }
-    let (group, width) = (tile.grid().lanes(jobs.lanes.0), tile.width());
+    let group = tile.grid().lanes(jobs.lanes.0);
     let job = first_job + tile.grid().thread() / group.len();
     if job >= jobs.count {
         return;
     }
-    let (from, (start, end), to) = jobs.get(job);
-    let (values, mut total) = (tile.local(reducer.identity(), tile.items()), reducer.identity());
-    for first in (Counter { start, end, step: group.len() * tile.items() }) {
-        #[unroll]
-        for k in 0..tile.items() {
-            values[k] = reducer.identity();
-        }
-        let runs =
-            Runs::new((first, end), (group.rank(), group.len()), (tile.items(), width), false);
-        // SAFETY: the caller's promise.
-        runs.for_each(values, |index, run| unsafe {
+    let (from, range, to) = jobs.get(job);
+    // SAFETY: the caller's promise, and each job has a place of its own.
+    unsafe {
+        let total = reduce_in_group(tile, group, range, reducer, |index, run| {
             read_run(x, (from + index * step, step), run, |k, it| map.apply(widen(it), index + k));
         });
+        if group.rank() == 0 {
+            out.set(to, narrow(total));
+        }
+    }
+}
+
+/// The items from `start` up to `end`, combined, in the group's first lane. `read(first, run)` fills
+/// a run with those from `first` on.
+#[device]
+pub fn reduce_in_group<V: Element, R: Reducer<V>>(
+    tile: Tile,
+    group: Lanes,
+    (start, end): (usize, usize),
+    reducer: R,
+    read: impl Fn(usize, &mut [V]),
+) -> V {
+    let (items, width) = (tile.items(), tile.width());
+    let (values, mut total) = (tile.local(reducer.identity(), items), reducer.identity());
+    for first in (Counter { start, end, step: group.len() * items }) {
+        #[unroll]
+        for k in 0..items {
+            values[k] = reducer.identity();
+        }
+        let runs = Runs::new((first, end), (group.rank(), group.len()), (items, width), false);
+        runs.for_each(values, |first, run| read(first, run));
         let mut part = reducer.identity();
         #[unroll]
-        for run in 0..tile.items() / width {
+        for run in 0..items / width {
             let mut sum = values[run * width];
             #[unroll]
             for k in 1..width {
@@ -171,13 +189,7 @@ unsafe fn reduce_along<T, M, R, S>(
         }
         total = reducer.combine(total, part);
     }
-    if R::COMMUTES {
-        total = group.reduce_to_first(reducer, total);
-    }
-    if group.rank() == 0 {
-        // SAFETY: the caller's promise, and each job has a place of its own.
-        unsafe { out.set(to, narrow(total)) };
-    }
+    if R::COMMUTES { group.reduce_to_first(reducer, total) } else { total }
 }
 
 #[device]

@@ -7,7 +7,7 @@ pub(crate) mod across;
 pub(crate) mod along;
 
 use gridstride_lang::Element;
-use gridstride_lang::param::{Output, Storage};
+use gridstride_lang::param::{Output, Storage, StorageMut};
 use gridstride_lang::reducer::{Reducer, check_size};
 use gridstride_lang::view::{BufferView, Layout};
 use gridstride_runtime::{Buffer, Reduced, Result, Stream};
@@ -77,10 +77,11 @@ fn whole<T: Element, M: Map<T::Widened>, R: Reducer<M::Output>>(
 ) -> Result<Reduced<M::Output>> {
     let x = span(x)?;
     operation.has_values::<_, R>(x.shape()[0])?;
-    Reduced::written_by(stream, |total| {
-        let operands = Operands::new(operation, (x, 0), (total, false))?;
-        along::reduce(stream, operands, map, reducer)
-    })
+    let write = |total: &mut dyn StorageMut<M::Output>| {
+        along::reduce(stream, Operands::new(operation, (x, 0), (total, false))?, map, reducer)
+    };
+    // SAFETY: the one line has a total.
+    unsafe { Reduced::written_by(stream, write) }
 }
 
 fn checked<T, M, R, S, const N: usize>(

@@ -21,7 +21,7 @@ use crate::reduce::{self, totals};
 
 const TUNING: Tuning = Tuning { threads: 256, items: 32, is_staged: false, cpu_bytes: 128 << 10 };
 /// The most rows that a thread takes in one step.
-const ROWS: usize = 8;
+const ROWS: usize = 16;
 /// The most bytes that threads trade.
 const TRADED_BYTES: usize = 32 << 10;
 /// One pass is faster than two as long as it keeps this part of a GPU's threads busy.
@@ -64,8 +64,8 @@ where
         _ => before_chunks(stream, (lines, operands.x), map, scan)?,
     };
     let strips = runs.div_ceil(threads / down);
-    let tiles = Tiling { threads, items: rows * width, width }
-        .tiles((strips * lines.chunks).div_ceil(per_tile));
+    let tiles =
+        Tiling::new(threads, rows * width, width).tiles((strips * lines.chunks).div_ceil(per_tile));
     let jobs = Jobs { lines, count: lines.count(), runs, strips, per_tile, down: Fixed(down) };
     let Operands { x, out, .. } = operands;
     // SAFETY: the lines lead into the operands, and the tiling's runs are aligned there.

@@ -14,8 +14,7 @@ use crate::functions::Map;
 use crate::lines::{Lines, Operands, lanes_along};
 
 /// Large tiles wait for each other least.
-pub const CHAINS: Tuning =
-    Tuning { threads: 512, items: 32, is_staged: false, cpu_bytes: 32 << 10 };
+const CHAINS: Tuning = Tuning { threads: 512, items: 32, is_staged: false, cpu_bytes: 256 << 10 };
 const GROUPS: Tuning = Tuning { threads: 128, items: 32, is_staged: false, cpu_bytes: 64 << 10 };
 /// A warp takes a line of this many steps if there are few lines, and if there are many.
 const GROUP_STEPS: (usize, usize) = (2, 128);
@@ -199,5 +198,5 @@ unsafe fn scan_groups<T, M, R, S>(
 #[device]
 #[lower(|builder, _| builder.fail("this runs only natively"))]
 fn scan_natively<V: Element, R: Reducer<V>>(scan: Scan<R>, values: &mut [V]) {
-    scan_in_place(scan, values);
+    scan_in_place(scan, scan.reducer.identity(), values);
 }

@@ -10,7 +10,7 @@ use gridstride_runtime::level::{Tile, TileArray};
 use gridstride_runtime::{Buffer, Result, Stream, Tiles, Tiling, Tuning};
 
 use crate::arguments::len;
-use crate::merge::tile::cuts_of;
+use crate::merge::cuts::cuts_of;
 use crate::merge::{Cut, merge_path};
 
 /// The tiles for some segments, and the cuts before and after each.
@@ -70,7 +70,7 @@ impl Stretch {
     }
 
     /// Calls `step(is_end, segment, item)` for each of this thread's steps, in order. It starts with
-    /// a barrier.
+    /// a barrier. Returns the item at which each segment ends.
     ///
     /// # Safety
     ///
@@ -80,7 +80,7 @@ impl Stretch {
         tile: Tile,
         offsets: &[I],
         mut step: impl FnMut(bool, u32, u32),
-    ) {
+    ) -> TileArray<u16> {
         let (steps, own) = (self.ends + self.items, tile.items() as u32);
         let bounds: TileArray<u16> = tile.shared(tile.len() + 1);
         // SAFETY: the caller's promise. Each bound has one writer, before the barrier.
@@ -102,19 +102,20 @@ impl Stretch {
                 for k in 0..own {
                     step(false, segment, item + k);
                 }
-                return;
-            }
-            #[unroll]
-            for _ in 0..own {
-                if item < bound {
-                    step(false, segment, item);
-                    item += 1;
-                } else if segment < self.ends {
-                    step(true, segment, item);
-                    segment += 1;
-                    bound = bounds.get(segment) as u32;
+            } else {
+                #[unroll]
+                for _ in 0..own {
+                    if item < bound {
+                        step(false, segment, item);
+                        item += 1;
+                    } else if segment < self.ends {
+                        step(true, segment, item);
+                        segment += 1;
+                        bound = bounds.get(segment) as u32;
+                    }
                 }
             }
         }
+        bounds
     }
 }

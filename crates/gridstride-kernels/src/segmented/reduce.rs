@@ -2,21 +2,31 @@
 //!
 //! A tile finishes the segments that end in it, but for the first, which may have begun earlier. A
 //! scan over the tiles' loose ends then finishes those.
+//!
+//! Where no segment is much longer than the mean, a GPU needs neither the path nor the second pass:
+//! a group of lanes takes each segment.
 
 use gridstride_lang::element::{narrow, widen};
-use gridstride_lang::param::{Storage, StorageMut};
+use gridstride_lang::param::{Fixed, Storage, StorageMut};
 use gridstride_lang::reducer::{Reducer, Scan, Segmented};
 use gridstride_lang::{Element, Int, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::level::{Tile, has_lanes};
-use gridstride_runtime::{Buffer, Offsets, Result, Stream, Tuning};
+use gridstride_runtime::level::{Tile, WARP_SIZE, has_lanes};
+use gridstride_runtime::{Buffer, DeviceId, Offsets, Result, Stream, Tuning};
 
 use super::path::{Path, Stretch};
 use crate::arguments::{Operation, len};
+use crate::lines::lanes_along;
 use crate::merge::Cut;
-use crate::reduce::along::reduce_range;
+use crate::reduce::along::{reduce_in_group, reduce_range};
 
-const TUNING: Tuning = Tuning { threads: 128, items: 31, is_staged: true, cpu_bytes: 128 << 10 };
+const TUNING: Tuning = Tuning { threads: 128, items: 27, is_staged: true, cpu_bytes: 128 << 10 };
+const GROUPS: Tuning = Tuning { threads: 64, items: 16, is_staged: false, cpu_bytes: 0 };
+/// Segments are even if their mean is at least this, and none is this many times the mean.
+const LEAST_EVEN_MEAN: usize = 64;
+const UNEVEN: usize = 4;
+/// A warp gets through a segment of the first length in no time, and over the second a sum drifts.
+const LONG: (usize, usize) = (2 << 10, 128 << 10);
 const LOOSE_ENDS: Tuning = Tuning { threads: 256, items: 4, is_staged: false, cpu_bytes: 32 << 10 };
 
 /// Sets `out[i]` to the items of segment `i`, combined in their order. An empty segment gives the
@@ -31,6 +41,16 @@ pub fn segmented_reduce<T: Element, S: Element<Widened = T::Widened>, R: Reducer
     let operation = Operation("segmented_reduce");
     operation.is_cut_by(len(x), offsets)?;
     operation.has_len("out", out, offsets.segments())?;
+    let mean = len(x) / offsets.segments().max(1);
+    if stream.device() != DeviceId::Cpu && R::COMMUTES && are_even(stream, offsets, mean) {
+        let tiling = GROUPS.tiling(stream, len(x), size_of::<T::Widened>());
+        let (lanes, tiling) = lanes_along(tiling, mean.max(1));
+        let tiles = tiling.tiles(offsets.segments().div_ceil(tiling.threads / lanes));
+        // SAFETY: the lengths were just checked, and a run has one item.
+        return unsafe {
+            reduce_even::launch::<T, R, S>(stream, tiles, (Fixed(lanes), offsets, x, reducer, out))
+        };
+    }
     let path = Path::new(stream, (TUNING, size_of::<T::Widened>()), offsets, len(x))?;
     // SAFETY: the path is that of the offsets, and the lengths were just checked.
     unsafe {
@@ -41,6 +61,37 @@ pub fn segmented_reduce<T: Element, S: Element<Widened = T::Widened>, R: Reducer
                 (&path.cuts, offsets, x, reducer, out, loose),
             )
         })
+    }
+}
+
+/// Whether a group would neither keep its warp waiting, nor the device at the end.
+fn are_even(stream: &Stream, offsets: &Offsets, mean: usize) -> bool {
+    let per_warp = offsets.end() / stream.limits().team_lanes() * WARP_SIZE;
+    mean >= LEAST_EVEN_MEAN
+        && offsets.longest() <= (UNEVEN * mean).min((per_warp / UNEVEN).clamp(LONG.0, LONG.1))
+}
+
+#[kernel]
+unsafe fn reduce_even<T: Element, R: Reducer<T::Widened>, S: Element<Widened = T::Widened>>(
+    tile: Tile,
+    Fixed(lanes): Fixed<usize>,
+    offsets: &[usize],
+    x: &[T],
+    reducer: R,
+    out: SharedSlice<S>,
+) {
+    let (group, segment) = (tile.grid().lanes(lanes), tile.grid().index() / lanes);
+    // SAFETY: the caller's promise, and each segment has one group.
+    unsafe {
+        if segment < out.len() {
+            let range = (*offsets.get_unchecked(segment), *offsets.get_unchecked(segment + 1));
+            let read =
+                |index: usize, run: &mut [T::Widened]| run[0] = widen(*x.get_unchecked(index));
+            let total = reduce_in_group(tile, group, range, reducer, read);
+            if group.rank() == 0 {
+                out.set(segment, narrow(total));
+            }
+        }
     }
 }
 
@@ -115,25 +166,38 @@ pub unsafe fn reduce_stretch<I: Int, S: Element>(
         let get = |place: u32| item(stretch.first.b + place as usize);
         tile.transfer(stretch.items, get, |place, value| values.set(place, value));
 
-        // The first segment that ends in a thread may have begun in an earlier one.
-        let (mut total, mut first_total, mut first_end) =
-            (reducer.identity(), reducer.identity(), NONE);
-        stretch.walk(tile, offsets, |is_end, segment, place| {
+        // A total replaces its segment's last item, so that neighbouring threads can write them out.
+        // The first segment that ends in a thread may have begun in an earlier one, and must wait.
+        let (mut total, mut first_total) = (reducer.identity(), reducer.identity());
+        let (mut first_end, mut last_end) = ((NONE, 0), 0);
+        let bounds = stretch.walk(tile, offsets, |is_end, segment, place| {
             if !is_end {
                 total = reducer.combine(total, values.get(place));
                 return;
             }
-            if first_end == NONE {
-                (first_end, first_total) = (segment, total);
-            } else {
-                out.set(stretch.first.a + segment as usize, narrow(total));
+            if first_end.0 == NONE {
+                (first_end, first_total) = ((segment, place), total);
+            } else if place > last_end {
+                values.set(place - 1, total);
             }
-            total = reducer.identity();
+            (total, last_end) = (reducer.identity(), place);
         });
-        let (prefix, rest) = tile.scan_threads(Segmented(reducer), (total, first_end != NONE));
-        if first_end != NONE {
-            finish(first_end, reducer.combine(prefix.exclusive.0, first_total));
+        let (prefix, rest) = tile.scan_threads(Segmented(reducer), (total, first_end.0 != NONE));
+        let has_items = |segment: u32, end: u32| {
+            end > if segment > 0 { bounds.get(segment - 1) as u32 } else { 0 }
+        };
+        tile.barrier();
+        if first_end.0 != NONE && has_items(first_end.0, first_end.1) {
+            values.set(first_end.1 - 1, reducer.combine(prefix.exclusive.0, first_total));
         }
+        tile.barrier();
+        tile.for_each(stretch.ends, |segment| {
+            let end = bounds.get(segment) as u32;
+            finish(
+                segment,
+                if has_items(segment, end) { values.get(end - 1) } else { reducer.identity() },
+            );
+        });
         if tile.thread() == 0 {
             loose.set(2 * tile.index() + 1, rest.0);
         }

@@ -1,21 +1,26 @@
 //! Adds rows to the rows that their indices name, with no atomics.
 //!
 //! A stable sort brings equal indices together. A thread then adds up a chunk of the sorted rows in
-//! one column. It finishes the runs that lie within the chunk, and hands on its first and its last,
+//! a few columns. It finishes the runs that lie within the chunk, and hands on its first and its last,
 //! so that a much shorter list is left to treat in the same way.
 
-use gridstride_lang::element::{narrow, widen};
+use gridstride_lang::element::{narrow, widen, zero};
 use gridstride_lang::param::{Storage, StorageMut};
 use gridstride_lang::reducer::{Max, Reducer, Sum};
 use gridstride_lang::{Element, Int, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::{Buffer, Reduced, Result, Stream};
+use gridstride_runtime::level::{Tile, has_lanes, read_run, write_run};
+use gridstride_runtime::{Buffer, DeviceId, Reduced, Result, Stream, Tiling};
 
 use crate::arguments::{Operation, len};
 use crate::sort::sort_indices;
 
 /// The rows that one thread adds up.
 const CHUNK: usize = 32;
+const THREADS: usize = 128;
+/// The bytes that a GPU's thread moves at once, and the columns that a CPU's takes.
+const PACK: usize = 16;
+const CPU_COLUMNS: usize = 1024;
 /// The index of a row that holds nothing.
 const NONE: usize = usize::MAX;
 
@@ -86,32 +91,63 @@ impl Target<'_> {
         let chunks = indices.len().div_ceil(CHUNK);
         let left = if chunks > 1 { 2 * chunks } else { 0 };
         let mut rest = (Buffer::zeros(stream, left)?, Buffer::zeros(stream, left * self.width)?);
-        let (sizes, threads) = ((self.rows, self.width), chunks * self.width);
-        // SAFETY: the lengths fit, and `greatest` is the greatest of the first indices.
+        let packed = |address: u64, size: usize| (address as usize | PACK) / size.max(1);
+        let (threads, columns) = match stream.device() {
+            DeviceId::Cpu => (1, self.width.min(CPU_COLUMNS)),
+            _ if T::ELEMENT.as_scalar().is_none() => (THREADS, 1),
+            _ => {
+                let from = packed(values.region().address, size_of::<T>());
+                let to = packed(out.region().address, size_of::<S>());
+                let rest = packed(0, size_of::<T::Widened>());
+                (THREADS, 1 << (self.width | from | to | rest).trailing_zeros())
+            }
+        };
+        let runs = self.width.div_ceil(columns);
+        let per_thread = if threads == 1 { (CPU_COLUMNS / columns).max(1) } else { 1 };
+        let tiles = Tiling::new(threads, columns, columns)
+            .tiles((chunks * runs).div_ceil(threads * per_thread));
+        let jobs =
+            Jobs { rows: self.rows, width: self.width, runs, count: chunks * runs, per_thread };
+        // SAFETY: the lengths fit, runs are aligned, and `greatest` is that of the first indices.
         unsafe {
             add_chunks::launch(
                 stream,
-                threads,
-                (self.greatest, sizes, (indices, order), values, out, (&mut rest.0, &mut rest.1)),
+                tiles,
+                (self.greatest, jobs, (indices, order), values, out, (&mut rest.0, &mut rest.1)),
             )?;
         }
         Ok(rest)
     }
 }
 
+/// Each run of columns of each chunk is a job.
 #[device]
-fn add<V>(a: V, b: V) -> V
+#[derive(Clone, Copy)]
+struct Jobs {
+    rows: usize,
+    width: usize,
+    runs: usize,
+    count: usize,
+    per_thread: usize,
+}
+
+/// `sums[k] += values[k]`.
+#[device]
+fn add<V: Element>(sums: &mut [V], values: &[V])
 where
     Sum: Reducer<V>,
 {
-    <Sum as Reducer<V>>::combine(Sum, a, b)
+    #[unroll]
+    for k in 0..sums.len() {
+        sums[k] = <Sum as Reducer<V>>::combine(Sum, sums[k], values[k]);
+    }
 }
 
 #[kernel]
 unsafe fn add_chunks<I: Int, T: Element, S: Element<Widened = T::Widened>>(
-    thread: usize,
+    tile: Tile,
     greatest: &[usize],
-    (rows, width): (usize, usize),
+    jobs: Jobs,
     (indices, order): (&[I], &[usize]),
     values: &[T],
     out: SharedSlice<S>,
@@ -119,44 +155,51 @@ unsafe fn add_chunks<I: Int, T: Element, S: Element<Widened = T::Widened>>(
 ) where
     Sum: Reducer<T::Widened>,
 {
-    assert!(greatest[0] < rows, "an index is out of range");
-    let (chunk, column) = (thread / width, thread % width);
-    let (start, end) = (chunk * CHUNK, indices.len().min((chunk + 1) * CHUNK));
+    assert!(greatest[0] < jobs.rows, "an index is out of range");
+    let (all_sums, all_terms) =
+        (tile.local(zero(), tile.width()), tile.local(zero(), tile.width()));
     let index = |at: usize| if at < indices.len() { indices[at] as usize } else { NONE };
-    let value = |at: usize| {
-        let row = if order.is_empty() { at } else { order[at] };
-        widen(values[row * width + column])
-    };
-    let (first, last) = (index(start), index(end - 1));
-    let (began_earlier, goes_on) = (index(start - 1) == first, index(end) == last);
+    let first_job =
+        (tile.index() * tile.threads() as usize + tile.thread() as usize) * jobs.per_thread;
     // SAFETY: a run that lies within the chunk has no rows elsewhere, and its index is in range. The
     // chunk has two of the rows that are left, unless it is the only one.
-    unsafe {
-        if column == 0 && !rest_indices.is_empty() {
-            let is_loose =
-                |index: usize| (began_earlier && index == first) || (goes_on && index == last);
-            rest_indices.set(2 * chunk, if is_loose(first) { first } else { NONE });
-            rest_indices.set(2 * chunk + 1, if is_loose(last) { last } else { NONE });
-        }
-        let mut at = start;
-        while at < end {
-            let (row, mut sum) = (index(at), value(at));
-            at += 1;
-            while at < end && index(at) == row {
-                sum = add(sum, value(at));
+    tile.vectorised(|| unsafe {
+        for job in first_job..jobs.count.min(first_job + jobs.per_thread) {
+            let (chunk, column) = (job / jobs.runs, job % jobs.runs * tile.width());
+            let columns =
+                if has_lanes() { tile.width() } else { tile.width().min(jobs.width - column) };
+            let (sums, terms) = (&mut all_sums[..columns], &mut all_terms[..columns]);
+            let (start, end) = (chunk * CHUNK, indices.len().min((chunk + 1) * CHUNK));
+            let place = |row: usize| (row * jobs.width + column, 1);
+            let source = |at: usize| place(if order.is_empty() { at } else { order[at] });
+
+            let (first, last) = (index(start), index(end - 1));
+            let (began_earlier, goes_on) = (index(start - 1) == first, index(end) == last);
+            let is_loose = |row: usize| (began_earlier && row == first) || (goes_on && row == last);
+            if column == 0 && !rest_indices.is_empty() {
+                rest_indices.set(2 * chunk, if is_loose(first) { first } else { NONE });
+                rest_indices.set(2 * chunk + 1, if is_loose(last) { last } else { NONE });
+            }
+            let mut at = start;
+            while at < end {
+                let row = index(at);
+                read_run(values, source(at), sums, |_, it| widen(it));
                 at += 1;
-            }
-            if row == NONE {
-                continue;
-            }
-            if began_earlier && row == first {
-                rest_values.set(2 * chunk * width + column, sum);
-            } else if goes_on && row == last {
-                rest_values.set((2 * chunk + 1) * width + column, sum);
-            } else {
-                let place = row * width + column;
-                out.set(place, narrow(add(widen(out.get(place)), sum)));
+                while at < end && index(at) == row {
+                    read_run(values, source(at), terms, |_, it| widen(it));
+                    add(sums, terms);
+                    at += 1;
+                }
+                if row == NONE {
+                } else if is_loose(row) {
+                    let slot = 2 * chunk + (row != first) as usize;
+                    write_run(rest_values, place(slot), sums, |_, it| it);
+                } else {
+                    read_run(out.part(place(row).0, columns), (0, 1), terms, |_, it| widen(it));
+                    add(terms, sums);
+                    write_run(out, place(row), terms, |_, it| narrow(it));
+                }
             }
         }
-    }
+    });
 }

@@ -17,10 +17,10 @@ use crate::arguments::{Operation, len};
 use crate::functions::{Map, Predicate};
 use crate::reduce::map_reduce;
 
-pub(crate) use ranks::compact;
+pub(crate) use ranks::{compact, counted};
 pub use runs::{reduce_by_key, run_length_encode};
 
-const TUNING: Tuning = Tuning { threads: 256, items: 64, is_staged: false, cpu_bytes: 32 << 10 };
+const TUNING: Tuning = Tuning { threads: 256, items: 33, is_staged: true, cpu_bytes: 32 << 10 };
 
 fn chain<T>(stream: &Stream, len: usize) -> Tiles {
     TUNING.tiling(stream, len, size_of::<T>()).chains::<usize>(1, len)
@@ -35,9 +35,15 @@ pub fn select<T: Element, P: Predicate<T::Widened>>(
 ) -> Result<Reduced<usize>> {
     Operation("select").has_room("out", out, len(x))?;
     // SAFETY: the tiles cover `x`, and `out` has room.
-    Reduced::written_by(stream, |count| unsafe {
-        select_items::launch::<T, P>(stream, chain::<T>(stream, len(x)), (x, predicate, out, count))
-    })
+    unsafe {
+        counted(stream, len(x), |count| {
+            select_items::launch::<T, P>(
+                stream,
+                chain::<T>(stream, len(x)),
+                (x, predicate, out, count),
+            )
+        })
+    }
 }
 
 #[kernel]
@@ -56,7 +62,7 @@ unsafe fn select_items<T: Element, P: Predicate<T::Widened>>(
             let item = *x.get_unchecked(first + place as usize);
             (predicate.holds(widen(item)), item)
         };
-        compact(tile, len, item, |rank, item| out.set(rank, item), |_, _| {}, count);
+        compact(tile, len, item, |rank, item| out.set(rank, item), (false, |_, _| {}), count);
     }
 }
 
@@ -71,9 +77,11 @@ pub fn select_flagged<T: Element>(
     operation.has_len("flags", flags, len(x))?;
     operation.has_room("out", out, len(x))?;
     // SAFETY: the tiles cover `x` and `flags`, and `out` has room.
-    Reduced::written_by(stream, |count| unsafe {
-        select_by_flag::launch(stream, chain::<(T, bool)>(stream, len(x)), (x, flags, out, count))
-    })
+    unsafe {
+        counted(stream, len(x), |count| {
+            select_by_flag::launch(stream, chain::<T>(stream, len(x)), (x, flags, out, count))
+        })
+    }
 }
 
 #[kernel]
@@ -93,7 +101,7 @@ unsafe fn select_by_flag<T: Element>(
             let index = first + place as usize;
             (*flags.get_unchecked(index), *x.get_unchecked(index))
         };
-        compact(tile, len, item, |rank, item| out.set(rank, item), |_, _| {}, count);
+        compact(tile, len, item, |rank, item| out.set(rank, item), (false, |_, _| {}), count);
     }
 }
 
@@ -108,13 +116,15 @@ pub fn select_indices<T: Element, I: Int, P: Predicate<T::Widened>>(
     operation.can_number::<I>(len(x))?;
     operation.has_room("out", out, len(x))?;
     // SAFETY: the tiles cover `x`, and `out` has room.
-    Reduced::written_by(stream, |count| unsafe {
-        select_places::launch::<T, P, I>(
-            stream,
-            chain::<T>(stream, len(x)),
-            (x, predicate, out, count),
-        )
-    })
+    unsafe {
+        counted(stream, len(x), |count| {
+            select_places::launch::<T, P, I>(
+                stream,
+                chain::<T>(stream, len(x)),
+                (x, predicate, out, count),
+            )
+        })
+    }
 }
 
 #[kernel]
@@ -132,7 +142,7 @@ unsafe fn select_places<T: Element, P: Predicate<T::Widened>, I: Int>(
         let item =
             |place: u32| (predicate.holds(widen(*x.get_unchecked(first + place as usize))), place);
         let keep = |rank: usize, place: u32| out.set(rank, (first + place as usize) as I);
-        compact(tile, len, item, keep, |_, _| {}, count);
+        compact(tile, len, item, keep, (false, |_, _| {}), count);
     }
 }
 
@@ -147,10 +157,12 @@ pub fn partition<T: Element, P: Predicate<T::Widened>>(
     Operation("partition").has_len("out", out, len(x))?;
     let kept = map_reduce(stream, x, Count(predicate), Sum)?;
     // SAFETY: the tiles cover `x`, and `kept` is the number of its items that are kept.
-    Reduced::written_by(stream, |count| unsafe {
-        let tiles = chain::<T>(stream, len(x));
-        partition_items::launch::<T, P>(stream, tiles, (x, predicate, &kept, out, count))
-    })
+    unsafe {
+        counted(stream, len(x), |count| {
+            let tiles = chain::<T>(stream, len(x));
+            partition_items::launch::<T, P>(stream, tiles, (x, predicate, &kept, out, count))
+        })
+    }
 }
 
 #[device]
@@ -191,7 +203,7 @@ unsafe fn partition_items<T: Element, P: Predicate<T::Widened>>(
             }
         };
         let reject = |rank: usize, item: T| put(kept + rank, out.len(), item);
-        compact(tile, len, item, |rank, item| put(rank, kept, item), reject, count);
+        compact(tile, len, item, |rank, item| put(rank, kept, item), (true, reject), count);
     }
 }
 
@@ -206,9 +218,11 @@ pub fn unique<T: Scalar>(
 ) -> Result<Reduced<usize>> {
     Operation("unique").has_room("out", out, len(x))?;
     // SAFETY: the tiles cover `x`, and `out` has room.
-    Reduced::written_by(stream, |count| unsafe {
-        select_heads::launch(stream, chain::<[T; 2]>(stream, len(x)), (x, out, count))
-    })
+    unsafe {
+        counted(stream, len(x), |count| {
+            select_heads::launch(stream, chain::<T>(stream, len(x)), (x, out, count))
+        })
+    }
 }
 
 /// Whether the key at `index`, which exists, starts a run.
@@ -234,6 +248,6 @@ unsafe fn select_heads<T: Scalar>(
             let index = first + place as usize;
             (is_head(x, index), *x.get_unchecked(index))
         };
-        compact(tile, len, item, |rank, item| out.set(rank, item), |_, _| {}, count);
+        compact(tile, len, item, |rank, item| out.set(rank, item), (false, |_, _| {}), count);
     }
 }

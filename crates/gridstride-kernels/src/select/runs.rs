@@ -1,23 +1,24 @@
-//! Reduces each run of equal keys, as one scan that also counts the runs.
+//! Reduces each run of equal keys.
+//!
+//! A run's total is complete at the head of the next. Each thread goes through its own neighbouring
+//! keys, and a scan that also counts the heads brings it what the run had before.
 
-use gridstride_lang::element::{narrow, widen};
+use gridstride_lang::element::{choose, narrow, widen, zero};
 use gridstride_lang::param::{Storage, StorageMut};
-use gridstride_lang::reducer::{Reducer, Scan, Sum};
-use gridstride_lang::{Element, Scalar, SharedSlice};
+use gridstride_lang::reducer::{Prefix, Reducer, Sum};
+use gridstride_lang::{Element, Int, Scalar, SharedSlice};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::Tile;
 use gridstride_runtime::{Reduced, Result, Stream, Tiles, Tuning};
 
-use super::is_head;
+use super::counted;
 use crate::arguments::{Operation, len};
 
-const TUNING: Tuning = Tuning { threads: 256, items: 64, is_staged: false, cpu_bytes: 64 << 10 };
-/// Each lane scans this many neighbours on its own, which spares shuffles.
-const WIDTH: usize = 4;
+const TUNING: Tuning = Tuning { threads: 256, items: 34, is_staged: true, cpu_bytes: 64 << 10 };
 
-fn chain<V: Element>(stream: &Stream, len: usize) -> Tiles {
-    let tiling = TUNING.tiling(stream, len, size_of::<(usize, V)>());
-    tiling.in_runs(WIDTH.min(tiling.items)).chains::<(usize, V)>(1, len)
+fn chain<K, V: Element>(stream: &Stream, len: usize) -> Tiles {
+    let size = size_of::<K>().max(4) + size_of::<V>().max(4);
+    TUNING.tiling(stream, len, size).chains::<(usize, V)>(1, len)
 }
 
 /// For each run of equal `keys`, writes the first of them and its `values`, combined in their order.
@@ -42,14 +43,16 @@ pub fn reduce_by_key<
     operation.has_room("out_keys", out_keys, len)?;
     operation.has_room("out_values", out_values, len)?;
     // SAFETY: the tiles cover the keys, and the lengths were just checked.
-    Reduced::written_by(stream, |count| unsafe {
-        let tiles = chain::<T::Widened>(stream, len);
-        reduce_values::launch::<K, T, R, S>(
-            stream,
-            tiles,
-            (keys, values, reducer, out_keys, out_values, count),
-        )
-    })
+    unsafe {
+        counted(stream, len, |count| {
+            let tiles = chain::<K, T::Widened>(stream, len);
+            reduce_values::launch::<K, T, R, S>(
+                stream,
+                tiles,
+                (keys, values, reducer, out_keys, out_values, count),
+            )
+        })
+    }
 }
 
 #[kernel]
@@ -86,9 +89,15 @@ pub fn run_length_encode<T: Scalar>(
     operation.has_room("out_items", out_items, len)?;
     operation.has_room("out_lengths", out_lengths, len)?;
     // SAFETY: the tiles cover `x`, and the lengths were just checked.
-    Reduced::written_by(stream, |count| unsafe {
-        count_runs::launch(stream, chain::<usize>(stream, len), (x, out_items, out_lengths, count))
-    })
+    unsafe {
+        counted(stream, len, |count| {
+            count_runs::launch(
+                stream,
+                chain::<T, usize>(stream, len),
+                (x, out_items, out_lengths, count),
+            )
+        })
+    }
 }
 
 #[kernel]
@@ -109,19 +118,20 @@ unsafe fn count_runs<T: Scalar>(
 struct ByRun<R: Element>(R);
 
 #[device]
-impl<V, R: Reducer<V>> Reducer<(usize, V)> for ByRun<R> {
-    fn identity(self) -> (usize, V) {
-        (0, self.0.identity())
+impl<I: Int, V, R: Reducer<V>> Reducer<(I, V)> for ByRun<R> {
+    fn identity(self) -> (I, V) {
+        (I::ZERO, self.0.identity())
     }
 
-    fn combine(self, a: (usize, V), b: (usize, V)) -> (usize, V) {
-        (a.0 + b.0, if b.0 != 0 { b.1 } else { self.0.combine(a.1, b.1) })
+    fn combine(self, a: (I, V), b: (I, V)) -> (I, V) {
+        (a.0 + b.0, if b.0 != I::ZERO { b.1 } else { self.0.combine(a.1, b.1) })
     }
 }
 
 /// # Safety
 ///
-/// As for [`Tile::scan`] over the keys, and the outputs have room for all of them.
+/// The tiles are one chain over the keys, for a count and a value. Every thread gets here once. The
+/// outputs have room for all keys.
 #[device]
 unsafe fn reduce_runs<K: Scalar, S: Element>(
     tile: Tile,
@@ -130,30 +140,68 @@ unsafe fn reduce_runs<K: Scalar, S: Element>(
     reducer: impl Reducer<S::Widened>,
     (out_keys, out_values, count): (SharedSlice<K>, SharedSlice<S>, SharedSlice<usize>),
 ) {
-    tile.prefetch(keys, tile.part(tile.index(), keys.len()).0, false);
-    // SAFETY: the caller's promise. A run has one head and one last item.
+    let ((start, len), items) = (tile.part(tile.index(), keys.len()), tile.items());
+    let (tile_keys, values) = (tile.shared::<K>(tile.len()), tile.shared::<S::Widened>(tile.len()));
+    // For each of this thread's keys: whether it is a head, itself, and its run's total before it.
+    let own = tile.local((false, zero::<K>(), reducer.identity()), items);
+    let first = tile.thread() * items as u32;
+    tile.prefetch(keys, start, false);
+    // SAFETY: the caller's promise. Barriers part the writes to each array from its reads.
     unsafe {
-        let read = |first: usize, run: &mut [(usize, S::Widened)]| {
-            #[unroll]
-            for k in 0..run.len() {
-                run[k] = (is_head(keys, first + k) as usize, value(first + k));
-            }
+        let get = |place: u32| {
+            (*keys.get_unchecked(start + place as usize), value(start + place as usize))
         };
-        let write = |first: usize, run: &[(usize, S::Widened)]| {
-            #[unroll]
-            for k in 0..run.len() {
-                let (index, (runs, total)) = (first + k, run[k]);
-                if is_head(keys, index) {
-                    out_keys.set(runs - 1, *keys.get_unchecked(index));
-                }
-                if index + 1 == keys.len() {
-                    count.set(0, runs);
-                }
-                if index + 1 == keys.len() || is_head(keys, index + 1) {
-                    out_values.set(runs - 1, narrow(total));
-                }
+        tile.transfer(len, get, |place, (key, value)| {
+            tile_keys.set(place, key);
+            values.set(place, value);
+        });
+        let mut previous = *keys.get_unchecked(start.saturating_sub(1));
+        tile.barrier();
+        if first > 0 {
+            previous = tile_keys.get(first.min(len) - 1);
+        }
+        let (mut heads, mut total) = (0_u32, reducer.identity());
+        #[unroll]
+        for k in 0..items {
+            if first + (k as u32) < len {
+                let (key, value) = (tile_keys.get(first + k as u32), values.get(first + k as u32));
+                let is_head = (key != previous) | (k == 0 && start + first as usize == 0);
+                (own[k], previous, heads) = ((is_head, key, total), key, heads + is_head as u32);
+                total = reducer.combine(choose(is_head, reducer.identity(), total), value);
             }
-        };
-        tile.scan(Scan::inclusive(ByRun(reducer)), keys.len(), read, write);
+        }
+        let (Prefix { exclusive: (earlier, carried), inclusive: _ }, (tile_heads, rest)) =
+            tile.scan_threads(ByRun(reducer), (heads, total));
+        tile.barrier();
+
+        // The tile's memory now gets each head, with the total of the run that ends there.
+        let mut rank = earlier;
+        #[unroll]
+        for k in 0..items {
+            let (is_head, key, total) = own[k];
+            if is_head {
+                tile_keys.set(rank, key);
+                values.set(
+                    rank,
+                    if rank == earlier { reducer.combine(carried, total) } else { total },
+                );
+                rank += 1;
+            }
+        }
+        let (runs, carried) = tile.before(ByRun(reducer), (tile_heads as usize, rest));
+        tile.for_each(tile_heads, |rank| {
+            let (run, total) = (runs + rank as usize, values.get(rank));
+            out_keys.set(run, tile_keys.get(rank));
+            if run > 0 {
+                let total = if rank == 0 { reducer.combine(carried, total) } else { total };
+                out_values.set(run - 1, narrow(total));
+            }
+        });
+        if tile.index() + 1 == tile.chain_len() && tile.thread() == 0 {
+            let (runs, total) =
+                ByRun(reducer).combine((runs, carried), (tile_heads as usize, rest));
+            out_values.set(runs - 1, narrow(total));
+            count.set(0, runs);
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! nothing more when one is long.
 
 use gridstride_lang::Element;
+use gridstride_lang::reducer::check_size;
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::Tile;
 use gridstride_runtime::{Buffer, Result, Stream};
@@ -13,7 +14,8 @@ use super::pairs::{Out, Pairs, Source, Target, spare};
 use super::pieces::{Parts, Piece, Pieces};
 use crate::functions::Compare;
 use crate::merge::Cut;
-use crate::merge::tile::{find_cut, merge_tile, tiling};
+use crate::merge::cuts::find_cut;
+use crate::merge::tile::{WITH_STEPS, merge_tile};
 
 /// The source and the target are equally long, and `parts` cut that length.
 pub fn sort<K: Element, V: Element, C: Compare<K>>(
@@ -27,7 +29,8 @@ pub fn sort<K: Element, V: Element, C: Compare<K>>(
     if len == 0 {
         return Ok(());
     }
-    let tiling = tiling::<K>(stream, len);
+    const { check_size::<K>() };
+    let tiling = WITH_STEPS.tiling(stream, len, size_of::<K>());
     let (pieces, no_values) =
         (Pieces::new(stream, parts, len, tiling.len())?, Buffer::zeros(stream, 0)?);
     // SAFETY: each pass reads what the one before it wrote, and the pieces are those of the keys.

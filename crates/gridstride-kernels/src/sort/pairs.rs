@@ -23,10 +23,10 @@ pub struct Pairs<'a, K: Element, V: Element> {
 impl<K: Element, V: Element> Pairs<'_, K, V> {
     /// The value of the key at `index`, which exists, and whose segment has this `start`.
     pub unsafe fn value(self, index: usize, start: usize) -> V {
-        // SAFETY: the caller's promise.
         if self.are_numbered.0 {
             number(index - start)
         } else {
+            // SAFETY: the caller's promise.
             unsafe { *self.values.get_unchecked(index) }
         }
     }

@@ -76,7 +76,7 @@ unsafe fn natively<B: Int, V: Element>(
     ends.iter_mut().fold(0, |start, length| start + std::mem::replace(length, start));
     // SAFETY: each digit has as many places, here and in the output, as were counted for it.
     unsafe {
-        for (k, (key, digit)) in keys.iter().zip(&*digits).enumerate() {
+        for (k, (key, digit)) in keys.iter().zip(digits).enumerate() {
             let end = &mut ends[usize::from(*digit)];
             let place = *end;
             *end = place + 1;

@@ -6,19 +6,30 @@ use gridstride_lang::param::Storage;
 use gridstride_lang::reducer::Sum;
 use gridstride_lang::{Element, Int, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::level::{DynamicShared, Lanes, Runs, Tile, TileArray, WARP_SIZE};
+use gridstride_runtime::level::{DynamicShared, Runs, Tile, TileArray, WARP_SIZE};
 use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
 use super::pairs::{Out, Pairs, PairsArg, Target};
-use super::radix::{DIGIT_BITS, DIGITS, Digit};
+use super::radix::{DIGITS, Digit};
 use crate::histogram::add;
 
-/// The threads and their items, by the most bytes of a key and its value. Each digit needs a thread.
-const TUNING: [(usize, usize, usize); 5] =
-    [(2, 384, 30), (4, 384, 24), (8, 384, 16), (16, 256, 12), (usize::MAX, 256, 6)];
-const SIM_TILING: Tiling = Tiling { threads: DIGITS, items: 2, width: 1 };
+/// The threads, their items and the blocks on a multiprocessor, for keys of this size that have
+/// values of that size. Each digit needs a thread, and large tiles write long runs.
+const fn tuning(key: usize, value: usize) -> [usize; 3] {
+    match (key + value, value) {
+        (..=2, _) => [256, 48, 2],
+        (_, 0) | (..=4, _) => [256, 40, 2],
+        (..=8, _) => [512, 32, 1],
+        (..=12, _) => [512, 24, 1],
+        (..=16, _) => [512, 18, 1],
+        _ => [512, 12, 1],
+    }
+}
+const SIM_TUNING: [usize; 3] = [DIGITS, 2, 1];
 /// Larger values go straight to their places, and not through shared memory.
 const MAX_STAGED: usize = 16;
+/// More than a tile needs in shared memory beside its keys and values.
+const TABLE_BYTES: usize = 20 << 10;
 /// How many earlier tiles a thread asks at once.
 const WINDOW: usize = 4;
 
@@ -35,10 +46,12 @@ const fn is_staged<V>() -> bool {
 
 impl Passes {
     pub fn new<B, V>(stream: &Stream, len: usize) -> Result<Self> {
-        let size = size_of::<B>() + size_of::<V>();
-        let (_, threads, items) = *TUNING.iter().find(|row| size <= row.0).expect("the last fits");
-        let is_sim = stream.device() == DeviceId::Sim;
-        let tiling = if is_sim { SIM_TILING } else { Tiling { threads, items, width: 1 } };
+        let row = tuning(size_of::<B>(), size_of::<V>());
+        let [threads, items, blocks] =
+            if stream.device() == DeviceId::Sim { SIM_TUNING } else { row };
+        let staged = size_of::<B>() + if is_staged::<V>() { size_of::<V>() } else { 0 };
+        let room = stream.limits().shared_bytes() - TABLE_BYTES;
+        let tiling = Tiling::new(threads, items.min(room / (threads * staged)), 1).resident(blocks);
         Ok(Self { tiling, statuses: Buffer::zeros(stream, tiling.covering(len).count() * DIGITS)? })
     }
 
@@ -96,9 +109,6 @@ unsafe fn sweep<B: Int, V: Element>(
     unsafe {
         runs.for_each(keys, |index, run| run[0] = *from.keys.get_unchecked(index));
         tile.prefetch(from.keys, first, false);
-        if !from.are_numbered.0 {
-            tile.prefetch(from.values, first, false);
-        }
 
         // Counting first lets later tiles look back at this one while it is still being sorted.
         #[unroll]
@@ -142,7 +152,7 @@ unsafe fn sweep<B: Int, V: Element>(
         #[unroll]
         for k in 0..items {
             let own = digit.of(keys[k]);
-            places[k] = cursors.get(cursor(own)) + (peers(warp, own) & lower).count_ones();
+            places[k] = cursors.get(cursor(own)) + (warp.match_any(own as u8) & lower).count_ones();
             warp.sync();
             add(cursors.0, cursor(own) as usize, 1);
             warp.sync();
@@ -194,18 +204,6 @@ unsafe fn sweep<B: Int, V: Element>(
             }
         }
     }
-}
-
-/// The lanes that have the same digit. A vote on each bit is faster than the GPU's own match.
-#[device]
-fn peers(warp: Lanes, digit: u32) -> u32 {
-    let mut peers = u32::MAX;
-    #[unroll]
-    for bit in 0..DIGIT_BITS {
-        let is_set = digit & 1 << bit != 0;
-        peers &= warp.ballot(is_set) ^ if is_set { 0 } else { u32::MAX };
-    }
-    peers
 }
 
 /// What the tiles tell each other of one digit. A word has a number, and above it a stage that only

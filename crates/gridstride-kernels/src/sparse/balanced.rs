@@ -3,7 +3,7 @@
 
 use gridstride_lang::{Float, SharedSlice};
 use gridstride_macros::kernel;
-use gridstride_runtime::level::Tile;
+use gridstride_runtime::level::{Tile, read_once};
 use gridstride_runtime::{Buffer, Result, Stream, Sum, Tuning};
 
 use super::SparseIndex;
@@ -12,7 +12,8 @@ use crate::merge::Cut;
 use crate::segmented::path::{Path, Stretch};
 use crate::segmented::reduce::{in_two_passes, reduce_stretch};
 
-const TUNING: Tuning = Tuning { threads: 128, items: 14, is_staged: true, cpu_bytes: 128 << 10 };
+/// A tile is small, since the cache that holds `x` on a GPU gets what shared memory leaves.
+const TUNING: Tuning = Tuning { threads: 256, items: 10, is_staged: true, cpu_bytes: 128 << 10 };
 
 /// The path along which `a` is multiplied.
 pub fn path<T: Float, I: SparseIndex>(stream: &Stream, a: CsrArg<'_, T, I>) -> Result<Path> {
@@ -50,8 +51,8 @@ unsafe fn balanced_product<T: Float, I: SparseIndex>(
     // SAFETY: the caller's promise, and the matrix's columns have been checked.
     unsafe {
         let term = |entry: usize| {
-            let factor = *x.get_unchecked(*a.columns.get_unchecked(entry) as usize);
-            a.values.get_unchecked(entry).wide() * factor.wide()
+            let factor = *x.get_unchecked(read_once(a.columns, entry) as usize);
+            read_once(a.values, entry).wide() * factor.wide()
         };
         reduce_stretch(tile, Stretch::new(tile, cuts), a.offsets, term, Sum, (y, loose));
     }

@@ -9,6 +9,7 @@ pub use types::{ElementType, Field, Kind};
 
 use crate::ScalarType;
 use crate::call::Constant;
+use crate::ir::{Expr, Op};
 use crate::lower::Value;
 use crate::param::Param;
 
@@ -62,6 +63,17 @@ pub fn narrow<T: Element>(value: T::Widened) -> T {
 pub fn zero<T: Element>() -> T {
     // SAFETY: the trait's promise.
     unsafe { std::mem::zeroed() }
+}
+
+/// `if first { a } else { b }`, without the branch that a CPU would guess wrong half of the time.
+#[device]
+#[lower(|builder, args| {
+    let [a, b] = [1, 2].map(|k| builder.flatten(T::ELEMENT, &args[k]));
+    let chosen = a.into_iter().zip(b).map(|(a, b)| Expr::op(Op::Select, [args[0].scalar(), a, b]));
+    Ok(Value::assemble(T::ELEMENT, &mut { chosen }))
+})]
+pub fn choose<T: Element>(first: bool, a: T, b: T) -> T {
+    std::hint::select_unpredictable(first, a, b)
 }
 
 /// The element whose scalars have these bits, in the order of declaration.

@@ -143,6 +143,11 @@ pub enum Stmt {
         results: Vec<Var>,
         from: Address,
     },
+    /// Loads a scalar of a buffer that is not written, and that the caches need not keep.
+    LoadOnce {
+        result: Var,
+        from: Address,
+    },
     /// Stores consecutive elements in one access, whose size divides their address.
     StorePack {
         to: Address,

@@ -76,6 +76,7 @@ impl Verifier {
                 let element = self.address(from)?;
                 results.iter().try_for_each(|result| self.define(*result, element))
             }
+            Stmt::LoadOnce { result, from } => self.define(*result, self.address(from)?),
             Stmt::StorePack { to, values } => {
                 values.iter().try_for_each(|value| self.typed(value, self.address(to)?))
             }

@@ -184,16 +184,25 @@ unsafe impl<T: Element> Output<T> for Buffer<T> {
 pub struct Reduced<T>(pub(crate) Buffer<T>);
 
 impl<T: Element> Reduced<T> {
-    /// The value that `write` leaves in a buffer of one element, which starts out zero.
+    /// The value that `write` leaves in a buffer of one element.
+    ///
+    /// # Safety
+    ///
+    /// It writes that element, or fails, and does not read it.
     #[doc(hidden)]
-    pub fn written_by(
+    pub unsafe fn written_by(
         stream: &Stream,
-        write: impl FnOnce(&mut Buffer<T>) -> Result<()>,
+        write: impl FnOnce(&mut dyn StorageMut<T>) -> Result<()>,
     ) -> Result<Self> {
-        let mut buffer = Buffer::zeros(stream, 1)?;
-        write(&mut buffer)?;
-        assert_eq!(buffer.len(), 1);
-        Ok(Self(buffer))
+        // SAFETY: the caller's promise.
+        let mut buffer = unsafe { Buffer::uninit(stream, 1)? };
+        write(&mut buffer).map(|()| Self(buffer))
+    }
+
+    /// Zero.
+    #[doc(hidden)]
+    pub fn zero(stream: &Stream) -> Result<Self> {
+        Buffer::zeros(stream, 1).map(Self)
     }
 
     /// Waits for the reduction, and returns its value.

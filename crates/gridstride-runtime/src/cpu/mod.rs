@@ -16,7 +16,7 @@ pub use accumulator::{Accumulator, STRETCH};
 pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;
-pub use scan::{add_before, scan_in_place};
+pub use scan::scan_in_place;
 use schedule::catch;
 pub use schedule::team_reduce;
 pub(crate) use schedule::{Split, launch, launch_team};

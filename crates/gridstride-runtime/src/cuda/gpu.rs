@@ -19,7 +19,7 @@ pub struct Gpu {
     pub multiprocessors: usize,
     pub memory: u64,
     /// The most bytes that a block can share.
-    pub(super) shared_memory: usize,
+    pub shared_memory: usize,
     pub(super) target: Target,
     name: String,
     has_pools: bool,

@@ -36,6 +36,8 @@ struct Key {
     max_threads: usize,
     /// Whether a block may have fewer.
     threads_vary: bool,
+    /// How many blocks must fit on a multiprocessor, if the launch says so.
+    min_blocks: Option<usize>,
     /// Whatever else the launch has `build` depend on.
     variant: u32,
     /// The arguments that are constants of the program.
@@ -65,6 +67,7 @@ impl<'a> Recipe<'a> {
             layouts: Layouts::new(),
             max_threads: 0,
             threads_vary: false,
+            min_blocks: None,
             variant: 0,
             fixed: FixedWords::new(),
             proven: 0,
@@ -78,6 +81,10 @@ impl<'a> Recipe<'a> {
 
     pub fn with_variant(self, variant: u32) -> Self {
         Self { key: Key { variant, ..self.key }, ..self }
+    }
+
+    pub fn with_min_blocks(self, min_blocks: Option<usize>) -> Self {
+        Self { key: Key { min_blocks, ..self.key }, ..self }
     }
 
     /// One program for blocks of any size up to this.
@@ -149,7 +156,8 @@ impl<'a> Recipe<'a> {
             )));
         }
         let max_threads = signature.max_threads.unwrap_or(max_threads);
-        let bounds = cuda::Bounds { max_threads, min_blocks: signature.min_blocks };
+        let bounds =
+            cuda::Bounds { max_threads, min_blocks: signature.min_blocks.or(self.key.min_blocks) };
         let has_grid_barrier = Stmt::any(&kernel.body, &|it| matches!(it, Stmt::GridBarrier(_)));
         let (simulated, cuda) = Default::default();
         Ok(Program {

@@ -1,6 +1,7 @@
 //! How many threads a launch gets.
 
 use super::Signature;
+use super::arguments::MAX_SCRATCH;
 use crate::Result;
 use crate::level::{DeviceTeam, WARP_SIZE};
 
@@ -89,6 +90,7 @@ pub struct Work {
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     multiprocessors: usize,
+    shared_bytes: usize,
     pub(super) usual_threads: usize,
     pub(super) usual_team: usize,
     team_threads: usize,
@@ -104,6 +106,7 @@ impl Limits {
     pub(crate) fn sim(seed: u64) -> Self {
         Self {
             multiprocessors: 2,
+            shared_bytes: MAX_SCRATCH,
             usual_threads: 64,
             usual_team: 64,
             team_threads: 64,
@@ -112,15 +115,21 @@ impl Limits {
         }
     }
 
-    pub(crate) fn gpu(multiprocessors: usize) -> Self {
+    pub(crate) fn gpu(multiprocessors: usize, shared_bytes: usize) -> Self {
         Self {
             multiprocessors,
+            shared_bytes,
             usual_threads: Shape::USUAL_THREADS,
             usual_team: 128,
             team_threads: Shape::MAX_THREADS,
             streaming_blocks: 1024 * multiprocessors,
             reducing_blocks: 8 * multiprocessors,
         }
+    }
+
+    /// The most shared memory that a block can have.
+    pub fn shared_bytes(self) -> usize {
+        self.shared_bytes
     }
 
     /// The number of threads in the largest team.

@@ -77,5 +77,5 @@ unsafe fn run_in_lanes(tiles: Tiles, mut arguments: Arguments, recipe: Recipe) -
     let sizes = Fixed((tiling.items, tiling.width));
     TileParams::bind(&(sizes, (chain_len, chain_words), &mut trees), &mut arguments);
     // SAFETY: the caller's promise.
-    unsafe { recipe.launch(shape, arguments) }
+    unsafe { recipe.with_min_blocks(tiling.min_blocks).launch(shape, arguments) }
 }

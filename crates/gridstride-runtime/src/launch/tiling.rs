@@ -41,7 +41,7 @@ impl Tuning {
             DeviceId::Sim => (threads.min(SIM_THREADS), items.min(SIM_ITEMS)),
             _ => (threads, items),
         };
-        Tiling { threads, items, width: 1 }
+        Tiling::new(threads, items, 1)
     }
 }
 
@@ -54,10 +54,22 @@ pub struct Tiling {
     pub items: usize,
     /// How many of those are neighbours, and form a *run*. It divides `items`.
     pub width: usize,
+    pub(crate) min_blocks: Option<usize>,
 }
 
 #[allow(clippy::len_without_is_empty)]
 impl Tiling {
+    /// Tiles of exactly this size.
+    pub fn new(threads: usize, items: usize, width: usize) -> Self {
+        Self { threads, items, width, min_blocks: None }
+    }
+
+    /// The same, with so few registers that a GPU's multiprocessor holds this many tiles.
+    #[must_use]
+    pub fn resident(self, tiles: usize) -> Self {
+        Self { min_blocks: Some(tiles), ..self }
+    }
+
     /// The same with runs of `width`, and at least as many items. A CPU's tile is one run anyway.
     #[must_use]
     pub fn in_runs(self, width: usize) -> Self {

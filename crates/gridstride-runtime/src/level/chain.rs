@@ -41,7 +41,7 @@ impl Tile {
         self.chain_len
     }
 
-    /// The totals of the earlier tiles of this one's chain, combined.
+    /// The totals of the earlier tiles of this one's chain, combined. It has a barrier.
     ///
     /// # Safety
     ///

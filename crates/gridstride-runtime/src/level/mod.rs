@@ -1,6 +1,7 @@
 //! The levels at which a kernel's threads work together, written in the kernel language.
 
 mod block;
+mod cache;
 mod chain;
 mod columns;
 mod device_team;
@@ -13,6 +14,7 @@ mod scratch;
 mod team;
 mod tile;
 
+pub use cache::{prefetch, read_once};
 pub(crate) use chain::tree_words;
 pub use columns::{Columns, ColumnsMut, Indices};
 pub use device_team::DeviceTeam;
@@ -25,4 +27,4 @@ pub(crate) use scan::scan_launch;
 pub use scan::scan_runs;
 pub use scratch::{DynamicShared, InBuffer, InScratch, Scratch, TeamSlice};
 pub use team::Team;
-pub use tile::{Tile, TileArray, prefetch};
+pub use tile::{Tile, TileArray};

@@ -8,6 +8,9 @@ use gridstride_macros::device;
 use super::{Lanes, Runs, Tile, WARP_SIZE, has_lanes, write_run};
 use crate::cpu;
 
+/// A CPU turns from memory to arithmetic after this many items, so that the two overlap.
+const CPU_BLOCK: usize = 256;
+
 /// Replaces the `values` of the lanes, which hold them as [`Runs`], with the scan's results.
 /// Returns their total.
 #[device]
@@ -89,8 +92,13 @@ impl Tile {
     ///
     /// # Safety
     ///
-    /// As for [`before`](Self::before), in lanes.
+    /// As for [`before`](Self::before).
     pub unsafe fn before_warp<V: Element>(self, reducer: impl Reducer<V>, own: V) -> (V, V, V) {
+        if !has_lanes() {
+            // SAFETY: the caller's promise.
+            let before = unsafe { self.before(reducer, own) };
+            return (before, before, own);
+        }
         let (grid, warps) = (self.grid(), self.grid().warps());
         let (warp, totals) = (grid.lanes(WARP_SIZE), self.shared::<V>(warps as u32));
         // SAFETY: the caller's promise. Each total has one writer, before the barrier.
@@ -120,14 +128,22 @@ impl Tile {
         cpu::vectorised(
             #[inline(always)]
             || {
-                let values = self.local(scan.reducer.identity(), count);
-                read(first, values);
-                let total = cpu::scan_in_place(scan, values);
+                let (reducer, blocks) = (scan.reducer, count.div_ceil(CPU_BLOCK));
+                let (values, mut total) =
+                    (self.local(reducer.identity(), count), reducer.identity());
+                for start in (0..blocks).map(|turn| scan.index(turn, blocks) * CPU_BLOCK) {
+                    let block = &mut values[start..count.min(start + CPU_BLOCK)];
+                    read(first + start, block);
+                    total = cpu::scan_in_place(scan, total, block);
+                }
                 // SAFETY: the caller's promise.
-                let before = unsafe { self.before(scan.reducer, total) };
-                cpu::add_before(scan.reducer, before, values);
-                write(first, values);
-                scan.reducer.combine(before, total)
+                let before = unsafe { self.before(reducer, total) };
+                for (start, block) in (first..).step_by(CPU_BLOCK).zip(values.chunks_mut(CPU_BLOCK))
+                {
+                    block.iter_mut().for_each(|value| *value = reducer.combine(before, *value));
+                    write(start, block);
+                }
+                reducer.combine(before, total)
             },
         )
     }

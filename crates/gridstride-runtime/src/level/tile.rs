@@ -1,13 +1,13 @@
 //! The tile level, at which the parallel primitives are written.
 
 use gridstride_lang::element::zero;
-use gridstride_lang::ir::{Expr, Position, Space, Stmt};
+use gridstride_lang::ir::{Expr, Position, Space};
 use gridstride_lang::lower::{Builder, Lowered, Value};
 use gridstride_lang::reducer::{Prefix, Reducer};
 use gridstride_lang::{Element, ScalarType, SharedSlice};
 use gridstride_macros::device;
 
-use super::{Grid, has_lanes};
+use super::{Grid, has_lanes, prefetch};
 use crate::Tiles;
 use crate::cpu::{self, Worker};
 
@@ -189,19 +189,28 @@ impl Tile {
             for place in 0..count {
                 put(place, get(place));
             }
+        } else if count == self.len() {
+            self.in_flight(get, put);
         } else if count > 0 {
-            let values = self.local(zero::<V>(), self.items);
-            let place = |k: usize| k as u32 * self.threads() + self.thread();
-            #[unroll]
-            for k in 0..self.items {
-                values[k] = get(place(k).min(count - 1));
-            }
-            #[unroll]
-            for k in 0..self.items {
-                if place(k) < count {
-                    put(place(k), values[k]);
+            let put = |place: u32, value: V| {
+                if place < count {
+                    put(place, value);
                 }
-            }
+            };
+            self.in_flight(|place| get(place.min(count - 1)), put);
+        }
+    }
+
+    fn in_flight<V: Element>(self, get: impl Fn(u32) -> V, put: impl Fn(u32, V)) {
+        let values = self.local(zero::<V>(), self.items);
+        let place = |k: usize| k as u32 * self.threads() + self.thread();
+        #[unroll]
+        for k in 0..self.items {
+            values[k] = get(place(k));
+        }
+        #[unroll]
+        for k in 0..self.items {
+            put(place(k), values[k]);
         }
     }
 
@@ -222,14 +231,6 @@ impl Tile {
         }
     }
 }
-
-/// Asks a GPU to bring `x[index]` into its cache.
-#[device]
-#[lower(|builder, args| {
-    builder.push(Stmt::Prefetch(builder.address(&args[0].slice(), args[1].scalar())));
-    Ok(Value::UNIT)
-})]
-pub fn prefetch<T: Element>(_x: &[T], _index: usize) {}
 
 /// Memory that the threads of a [`Tile`] share.
 #[derive(Clone, Copy)]

@@ -209,6 +209,7 @@ impl Assembler {
                 self.check_aligned(from, results.len());
                 results.iter().enumerate().for_each(|(k, it)| self.load(*it, from, k, None));
             }
+            Stmt::LoadOnce { result, from } => self.load(*result, from, 0, None),
             Stmt::StorePack { to, values } => {
                 self.check_aligned(to, values.len());
                 values.iter().enumerate().for_each(|(k, it)| self.store(to, k, it));

@@ -61,6 +61,14 @@ where
             let x = summands::<T>(device, len, len)?;
             writing::<T>(device, len, |out| p::scan(device, &x, Scan::inclusive(Sum), out))
         }
+        ("cumsum_fresh", &[len]) => {
+            let x = summands::<T>(device, len, len)?;
+            let fresh = || {
+                let mut out = Buffer::<T>::zeros(device, len)?;
+                p::scan(device, &x, Scan::inclusive(Sum), &mut out).map(|()| out)
+            };
+            Ok((time(device, || fresh().map(drop))?, check(device, &fresh()?, len)?))
+        }
         ("sum", &[rows, columns, axis]) => {
             let x = summands::<T>(device, rows * columns, [rows, columns][axis])?;
             let x = x.view([rows, columns])?;

@@ -1,9 +1,9 @@
 //! Capturing launches, and replaying them.
 
-use gridstride::{Buffer, Device, InPlace, Scan, Sum, kernel};
+use gridstride::{Buffer, Device, InPlace, Scan, Sum, kernel, primitives};
 
 use crate::reductions::item;
-use crate::support::{assert_fails, buffer};
+use crate::support::{assert_fails, buffer, size};
 
 #[kernel]
 fn add(x: u32, y: u32) -> u32 {
@@ -16,6 +16,25 @@ fn quotient(i: usize, x: &[u32]) -> u32 {
 }
 
 on_every_device!(
+    fn primitives_are_replayed(device: &Device) {
+        let len = size(device, 700, 40_000);
+        let (mut x, mut sorted) = (Buffer::<u32>::zeros(device, len)?, Buffer::zeros(device, len)?);
+        let (mut distinct, mut sums) =
+            (Buffer::zeros(device, len)?, Buffer::<u32>::zeros(device, len)?);
+        let (mut graph, count) = device.capture(|stream| {
+            primitives::sort(stream, &x, primitives::Ascending, &mut sorted)?;
+            primitives::scan(stream, &sorted, Scan::inclusive(Sum), &mut sums)?;
+            primitives::unique(stream, &sorted, &mut distinct)
+        })?;
+        for kinds in [7, 300] {
+            let items = Vec::from_iter((0..len as u32).map(|i| i % kinds));
+            x.copy_from_slice(&items)?;
+            graph.replay()?;
+            assert_eq!(distinct.to_vec()?[..count.read()?], Vec::from_iter(0..kinds));
+            assert_eq!(sums.to_vec()?[len - 1], items.iter().sum::<u32>());
+        }
+    }
+
     fn a_replay_does_what_the_launches_would(device: &Device) {
         let (mut x, mut sums) =
             (buffer(device, [1_u32; 3000]), Buffer::<u32>::zeros(device, 3000)?);

@@ -152,6 +152,9 @@ impl<'a> Emitter<'a> {
                     self.define(*result, &format!("{pack}.items[{position}]"));
                 }
             }
+            Stmt::LoadOnce { result, from } => {
+                self.define(*result, &format!("load_once(&{})", spell.element(from)))
+            }
             Stmt::StorePack { to, values } => {
                 let values: Vec<_> = values.iter().map(|value| spell.expr(value)).collect();
                 let ty = spell.types.element(to.pointer.ty().element());

@@ -68,6 +68,20 @@ on_every_device!(
         })?;
     }
 
+    fn cuts_are_found_far_from_their_guesses(device: &Device) {
+        // The sequences take turns in stretches of very different lengths.
+        let (len, mut rng) = (size(device, 14_000, 1_000_000), Rng::with_seed(4));
+        let (mut sides, mut next) = ([Vec::new(), Vec::new()], 0);
+        while next < len {
+            let end = len.min(next + (rng.u32(..len / 4) >> rng.u32(..16)));
+            sides[rng.usize(..2)].extend(next..end);
+            next = end;
+        }
+        let ([a, b], mut out) = (sides.map(|it| buffer(device, it)), output(device, len as usize));
+        merge(device, &a, &b, Ascending, &mut out)?;
+        assert_same(&out.to_vec()?, &Vec::from_iter(0..len));
+    }
+
     fn a_sorted_search_finds_what_bisection_does(device: &Device) {
         at_every_length(device, |device, len, rng| {
             let (haystack, needles) = two_sorted(rng, len);

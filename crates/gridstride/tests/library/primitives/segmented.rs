@@ -77,6 +77,22 @@ on_every_device!(
         })?;
     }
 
+    fn segments_of_like_lengths_are_summed(device: &Device) {
+        for (seed, mean) in (0..).zip([70, 300, 900]) {
+            let (device, mut rng) = (reseeded(device, seed), Rng::with_seed(seed));
+            let lengths =
+                Vec::from_iter((0..37).map(|i| if i == 5 { 0 } else { mean + rng.usize(..mean) }));
+            let offsets = Offsets::from_lengths(&device, &buffer(&device, lengths))?;
+            let (x, mut out) = (numbers(&mut rng, offsets.end()), output(&device, 37));
+            segmented_reduce(&device, &buffer(&device, x.clone()), &offsets, Sum, &mut out)?;
+            let sum = |it: &[usize]| x[it[0]..it[1]].iter().fold(0_u32, |a, b| a.wrapping_add(*b));
+            assert_same::<u32>(
+                &out.to_vec()?,
+                &Vec::from_iter(offsets.to_vec()?.windows(2).map(sum)),
+            );
+        }
+    }
+
     fn each_segment_is_scanned_on_its_own(device: &Device) {
         at_every_length(device, |device, len, rng| {
             let (kind, ends, x) = (Kind(rng.usize(..4)), any_offsets(rng, len), affines(rng, len));

@@ -105,8 +105,8 @@ impl Compare<u32> for Fickle {
 on_every_device!(
     fn a_sort_of_pairs_is_stable(device: &Device) {
         at_every_length(device, |device, len, rng| {
-            // A radix sort starts above the length of a tile.
-            let len = len * size(device, 1, 1 + rng.usize(..2) * usize::from(len < 20_000) * 4);
+            // Short inputs are merged. Whole tiles more, of keys and of pairs, bring in the radix sort.
+            let len = len + size(device, 0, rng.usize(..2) * (5 << 14));
             let keys = numbers(rng, len);
             let (order, sorted) = first_of_rows(&keys, len, len, false);
             let (keys, values) =

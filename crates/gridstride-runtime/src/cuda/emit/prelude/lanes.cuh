@@ -7,4 +7,17 @@ SHUFFLE(shuffle_index, __shfl_sync)
 SHUFFLE(shuffle_up, __shfl_up_sync)
 SHUFFLE(shuffle_down, __shfl_down_sync)
 SHUFFLE(shuffle_xor, __shfl_xor_sync)
-GENERIC u32 match(u32 mask, T value) { return __match_any_sync(mask, to_word(value)); }
+// The instruction takes a step for each distinct value. For a byte, a vote on each bit is faster.
+GENERIC u32 match(u32 mask, T value) {
+  if constexpr (sizeof(T) > 1) return __match_any_sync(mask, to_word(value));
+  u32 peers = __ballot_sync(mask, true) & mask;
+#pragma unroll
+  for (u32 bit = 1; bit < 256; bit *= 2) {
+    u32 agree;
+    asm volatile("{ .reg .pred p; .reg .b32 t; and.b32 t, %1, %2; setp.ne.u32 p, t, 0;"
+                 " vote.sync.ballot.b32 %0, p, %3; @!p not.b32 %0, %0; }"
+                 : "=r"(agree) : "r"((u32)to_word(value)), "r"(bit), "r"(mask));
+    peers &= agree;
+  }
+  return peers;
+}

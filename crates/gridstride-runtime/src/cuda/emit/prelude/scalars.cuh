@@ -36,6 +36,7 @@ template <> INLINE bool from_bits<bool>(u8 bits) { return bits; }
 
 extern __shared__ __align__(64) u8 scratch[];
 
+GENERIC T load_once(const T* at) { return from_bits<T>(__ldcs((const Bits<T>*)at)); }
 INLINE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 // Integers wrap. C would promote the narrow ones, and leaves signed overflow undefined.
