@@ -1,4 +1,5 @@
 //! The kernel layer. A kernel gets ready buffers and computes; it checks only what soundness needs.
+//! For a parallel primitive that is all of its arguments, so those are exported as they are.
 //!
 //! This crate knows nothing of arrays or gradients. Depend on `gridstride`, not on this.
 

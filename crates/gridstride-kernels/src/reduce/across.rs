@@ -19,7 +19,7 @@ const ROWS: usize = 8;
 /// A GPU should get this many times the threads that it runs at once.
 const WAVES: usize = 2;
 /// The chunks' totals take at most one byte for this many of the input, unless that is small.
-const BYTES_PER_TOTAL: usize = 128;
+const BYTES_PER_TOTAL: usize = 256;
 const SMALL_BYTES: usize = 4 << 20;
 const LEAST_CHUNK: usize = 16;
 
