@@ -41,6 +41,14 @@ pub unsafe fn bits_mut<T: Scalar>(x: &mut dyn StorageMut<T>) -> Result<SpanMut<'
     Ok(unsafe { BufferView::dense(region, [region.len]) }?)
 }
 
+/// The most elements that a GPU moves in one access from the start of `x`, and from any place whose
+/// distance from there has only bits that are in `distances`.
+pub fn pack_width<T: Element>(x: &dyn Storage<T>, distances: usize) -> usize {
+    const PACK_BYTES: usize = 16;
+    let Some(ty) = T::ELEMENT.as_scalar() else { return 1 };
+    1 << (distances | ((x.region().address as usize | PACK_BYTES) / ty.size())).trailing_zeros()
+}
+
 /// The values of keys that have none.
 pub fn nothing(stream: &Stream, len: usize) -> Result<Buffer<()>> {
     Buffer::zeros(stream, len)
@@ -90,10 +98,10 @@ impl Operation {
         })
     }
 
-    /// Fails unless `I` can number `len` items.
-    pub fn can_number<I: Int>(self, len: usize) -> Result<()> {
-        self.require(len.saturating_sub(1) <= I::HIGHEST.cast(), || {
-            format!("indices of type {} cannot number {len} items", I::TYPE)
+    /// Fails unless `I` holds every number below `limit`.
+    pub fn can_number<I: Int>(self, limit: usize) -> Result<()> {
+        self.require(limit.saturating_sub(1) <= I::HIGHEST.cast(), || {
+            format!("a result can be {}, which the type {} cannot hold", limit - 1, I::TYPE)
         })
     }
 

@@ -36,7 +36,7 @@ pub trait Kernel: Sized {
     }
 }
 
-/// Runs `kernel` on `stream`. This is the only place that picks a body.
+/// Runs `kernel` on `stream`. This is the only place that picks the body of a [`Kernel`].
 pub fn call_kernel<K: Kernel>(stream: &Stream, kernel: K) -> Result<K::Output> {
     match stream.device() {
         DeviceId::Cpu => kernel.portable(stream),

@@ -10,10 +10,8 @@ use gridstride_macros::device;
 use gridstride_runtime::level::{WARP_SIZE, has_lanes};
 use gridstride_runtime::{DeviceId, Result, Stream, Tiling};
 
-use crate::arguments::{Operation, Span, SpanMut};
+use crate::arguments::{Operation, Span, SpanMut, pack_width};
 
-/// The most bytes that a GPU moves in one access.
-const PACK: usize = 16;
 /// The most columns in a run: on a GPU, where each takes registers, and on a CPU.
 const GPU_COLUMNS: usize = 8;
 const CPU_COLUMN_BYTES: usize = 4096;
@@ -125,19 +123,10 @@ impl<'a, T: Element, S: Element> Operands<'a, T, S> {
     }
 
     fn width(&self, unit: Axis, others: impl Iterator<Item = Axis>, has_runs: bool) -> usize {
-        fn widest<T: Element>(region: Region<'_>, step: usize, offsets: usize) -> usize {
-            match T::ELEMENT.as_scalar() {
-                _ if step != 1 => 1,
-                Some(ty) => {
-                    let offsets = offsets | (region.address as usize / ty.size());
-                    1 << (offsets | (PACK / ty.size())).trailing_zeros()
-                }
-                None => 1,
-            }
-        }
         let (from, to) = others.fold(self.lines.origin, |all, it| (all.0 | it.from, all.1 | it.to));
-        let width = widest::<T>(self.x.memory().0, unit.from, from);
-        if has_runs { width.min(widest::<S>(self.out.memory().0, unit.to, to)) } else { width }
+        let reads = if unit.from == 1 { pack_width(&self.x, from) } else { 1 };
+        let writes = if unit.to == 1 { pack_width(&self.out, to) } else { 1 };
+        if has_runs { reads.min(writes) } else { reads }
     }
 }
 

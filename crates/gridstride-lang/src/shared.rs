@@ -167,6 +167,17 @@ impl<'a, T: Scalar> SharedSlice<'a, T> {
         Atomics(unsafe { std::slice::from_raw_parts(self.raw.pointer.cast(), self.raw.len) })
     }
 
+    /// One of the [`atomics`](Self::atomics), with no bounds check on a GPU.
+    ///
+    /// # Safety
+    ///
+    /// `index` is below the length.
+    #[doc(hidden)]
+    pub unsafe fn cell(&self, index: usize) -> &'a Atomic<T> {
+        // SAFETY: the caller's promise.
+        unsafe { self.atomics().as_slice().get_unchecked(index) }
+    }
+
     /// The elements as volatile cells.
     #[lower(|_, args| cell::retyped(&args[0], Volatile::<T>::ELEMENT))]
     pub fn volatiles(&self) -> Volatiles<'a, T> {

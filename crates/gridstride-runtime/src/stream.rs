@@ -50,7 +50,9 @@ impl Stream {
         self.recorder.as_deref()
     }
 
-    pub(crate) fn check_not_capturing(&self, action: &str) -> Result<()> {
+    /// Fails during a capture, which cannot do this.
+    #[doc(hidden)]
+    pub fn check_not_capturing(&self, action: &str) -> Result<()> {
         match self.recorder {
             Some(_) => {
                 Err(Error::InvalidArgument(format!("capture: cannot {action} during a capture")))

@@ -60,7 +60,7 @@ fn merge_cuts<K: Element, C: Compare<K>>(
     }
     let (before, after) =
         (known[number / SPACING], known[(number / SPACING + 1).min(known.len() - 1)]);
-    assert!(before.a <= after.a && before.b <= after.b, "the keys are not sorted");
+    require_sorted(before.a <= after.a && before.b <= after.b);
     let (taken, a_len, b_len) =
         (steps - before.a - before.b, after.a - before.a, after.b - before.b);
     let least = before.a + taken.saturating_sub(b_len);
@@ -101,8 +101,13 @@ fn checked<K: Element>(
     let ascends = |keys: &[K], at: usize| {
         at == 0 || at == keys.len() || !order.precedes(keys[at], keys[at - 1])
     };
-    assert!(ascends(a, taken) && ascends(b, steps - taken), "the keys are not sorted");
+    require_sorted(ascends(a, taken) && ascends(b, steps - taken));
     Cut { a: taken, b: steps - taken }
+}
+
+#[device]
+pub fn require_sorted(holds: bool) {
+    assert!(holds, "the keys are not sorted, or their order contradicts itself");
 }
 
 /// The cuts before and after this tile, which exist.

@@ -49,6 +49,7 @@ pub fn join<K: Element>(
     order: impl Compare<K>,
     kind: JoinKind,
 ) -> Result<Join> {
+    stream.check_not_capturing("count the rows of a join")?;
     let keeps_left = matches!(kind, JoinKind::Left | JoinKind::Outer);
     let keeps_right = matches!(kind, JoinKind::Right | JoinKind::Outer);
     // Each left key is a segment of rows, and then each right key that may be kept.

@@ -39,7 +39,8 @@ pub fn merge<K: Element>(
     merge_pairs(stream, (a, &a_values), (b, &b_values), order, (out, &mut out_values))
 }
 
-/// As [`merge`], where each of the three is a pair of keys and their values.
+/// As [`merge`], with a value for each key. The three pairs are `(a_keys, a_values)`,
+/// `(b_keys, b_values)` and `(out_keys, out_values)`.
 pub fn merge_pairs<K: Element, V: Element, C: Compare<K>>(
     stream: &Stream,
     a: (&dyn Storage<K>, &dyn Storage<V>),
@@ -48,10 +49,10 @@ pub fn merge_pairs<K: Element, V: Element, C: Compare<K>>(
     out: (&mut dyn StorageMut<K>, &mut dyn StorageMut<V>),
 ) -> Result<()> {
     let (operation, steps) = (Operation("merge_pairs"), len(a.0) + len(b.0));
-    operation.has_len("a.1", a.1, len(a.0))?;
-    operation.has_len("b.1", b.1, len(b.0))?;
-    operation.has_len("out.0", out.0, steps)?;
-    operation.has_len("out.1", out.1, steps)?;
+    operation.has_len("a_values", a.1, len(a.0))?;
+    operation.has_len("b_values", b.1, len(b.0))?;
+    operation.has_len("out_keys", out.0, steps)?;
+    operation.has_len("out_values", out.1, steps)?;
     let tuning = if size_of::<V>() == 0 { ONLY_KEYS } else { WITH_STEPS };
     let (tiling, cuts) = cuts(stream, tuning, (a.0, b.0), order)?;
     let tiles = tiling.covering(steps);
@@ -76,8 +77,9 @@ unsafe fn merge_tiles<K: Element, V: Element, C: Compare<K>>(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
+        let (first, len) = tile.part(tile.index(), out.0.len());
         let merged =
-            merge_tile(tile, keys, cuts_of(tile, cuts), order, const { size_of::<V>() > 0 });
-        merged.write(tile, values, tile.index() * tile.len() as usize, out);
+            merge_tile(tile, keys, cuts_of(tile, cuts), len, order, const { size_of::<V>() > 0 });
+        merged.write(tile, values, first, out);
     }
 }

@@ -72,7 +72,8 @@ unsafe fn search_tiles<K: Element, I: Int, C: Compare<K>>(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        let merged = merge_tile(tile, keys, cuts_of(tile, cuts), order, true);
+        let len = tile.part(tile.index(), keys.0.len() + keys.1.len()).1;
+        let merged = merge_tile(tile, keys, cuts_of(tile, cuts), len, order, true);
         tile.for_each(merged.len, |place| {
             let Step { takes_a, before: Cut { a, b } } = merged.step(place);
             if takes_a == a_has_needles {

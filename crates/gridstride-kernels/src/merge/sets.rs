@@ -96,7 +96,8 @@ unsafe fn combine_sets<K: Element, C: Compare<K>>(
     // SAFETY: the caller's promise. Steps lead to keys that exist, and each rank comes once.
     unsafe {
         let (from, to) = cuts_of(tile, cuts);
-        let merged = merge_tile(tile, (a, b), (from, to), order, true);
+        let len = tile.part(tile.index(), a.len() + b.len()).1;
+        let merged = merge_tile(tile, (a, b), (from, to), len, order, true);
         let reaches = |keys: &[K], at: usize, key: K| !order.precedes(*keys.get_unchecked(at), key);
         let copies_before =
             |keys: &[K], at: usize, key: K| gallop(at, |back| reaches(keys, at - 1 - back, key));

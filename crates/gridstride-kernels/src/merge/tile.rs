@@ -6,6 +6,7 @@ use gridstride_macros::device;
 use gridstride_runtime::Tuning;
 use gridstride_runtime::level::{Tile, TileArray};
 
+use super::cuts::require_sorted;
 use super::{Cut, merge_path};
 use crate::functions::Compare;
 
@@ -34,21 +35,25 @@ pub struct Step {
     pub before: Cut,
 }
 
-/// Merges the keys between the cuts. The steps are known only if it `has_steps`, a constant.
+/// Merges the `len` keys between the cuts. The steps are known only if it `has_steps`, a constant.
+///
+/// The cuts may be anything: a GPU runs this even after the launch that was to find them has failed.
 ///
 /// # Safety
 ///
-/// The cuts are from [`find_cut()`](super::cuts::find_cut()), a tile apart at most. Every thread gets here once.
+/// `len` is from 1 to the tile's length, and every thread gets here once.
 #[device]
 pub unsafe fn merge_tile<K: Element>(
     tile: Tile,
     (a, b): (&[K], &[K]),
     (from, to): (Cut, Cut),
+    len: u32,
     order: impl Compare<K>,
     has_steps: bool,
 ) -> Merged<K> {
-    assert!(from.a <= to.a && from.b <= to.b, "the keys are not sorted");
-    let (a_len, len) = ((to.a - from.a) as u32, (to.a - from.a + to.b - from.b) as u32);
+    let is_inside = from.a <= to.a && to.a <= a.len() && from.b <= to.b && to.b <= b.len();
+    require_sorted(is_inside && to.a - from.a + to.b - from.b == len as usize);
+    let a_len = (to.a - from.a) as u32;
     let (keys, items) = (tile.shared::<K>(tile.len()), tile.items());
     let sources = tile.shared::<u16>(if has_steps { tile.len() } else { 0 });
     let (own_keys, own_sources) = (tile.local(zero::<K>(), items), tile.local(0_u32, items));
@@ -90,7 +95,7 @@ pub unsafe fn merge_tile<K: Element>(
             is_sorted &= starts.get(tile.thread() + 1) as u32 == end;
             is_sorted &= !order.precedes(keys.get(first + items as u32), own_keys[items - 1]);
         }
-        assert!(is_sorted, "the keys are not sorted");
+        require_sorted(is_sorted);
     }
     Merged { len, keys, sources, from, a_len }
 }

@@ -19,7 +19,7 @@ const ROWS: usize = 8;
 /// A GPU should get this many times the threads that it runs at once.
 const WAVES: usize = 2;
 /// The chunks' totals take at most one byte for this many of the input, unless that is small.
-const BYTES_PER_TOTAL: usize = 256;
+const BYTES_PER_TOTAL: usize = 128;
 const SMALL_BYTES: usize = 4 << 20;
 const LEAST_CHUNK: usize = 16;
 
@@ -53,7 +53,8 @@ where
     reduce::<M::Output, _, R, S>(stream, rest, Unchanged, reducer)
 }
 
-/// The length of chunk that keeps the device busy, with threads that take `width` lines.
+/// The length of chunk that keeps the device busy, with threads that take `width` lines, and
+/// a `V` of scratch memory for each chunk.
 pub fn chunk_len<T, V>(stream: &Stream, lines: Lines, width: usize) -> usize {
     let (rows, size) = (lines.along.extent, size_of::<T>().max(1));
     let least = match rows.saturating_mul(lines.count() * size) {

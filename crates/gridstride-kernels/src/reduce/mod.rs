@@ -1,7 +1,7 @@
 //! Reductions of a buffer, and along an axis of a view.
 //!
 //! Long lines are reduced in chunks, and the chunks' totals in turn. The cuts depend only on the
-//! shape, the strides and the kind of device, so the bits are the same in every run.
+//! shape, the strides, the view's alignment and the kind of device, so the bits are the same in every run.
 
 pub(crate) mod across;
 pub(crate) mod along;

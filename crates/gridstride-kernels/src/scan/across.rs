@@ -26,8 +26,10 @@ const ROWS: usize = 16;
 const TRADED_BYTES: usize = 32 << 10;
 /// One pass is faster than two as long as it keeps this part of a GPU's threads busy.
 const LEAST_BUSY: usize = 8;
+/// On a CPU, as long as there are this many strips.
+const CPU_LEAST_STRIPS: usize = 2;
 
-/// Scans each line. There is one, and it has items.
+/// Scans each line. There is at least one, and none is empty.
 pub fn scan<T, M, R, S>(
     stream: &Stream,
     operands: &mut Operands<'_, T, S>,
@@ -44,19 +46,17 @@ where
     let (len, runs, size) = (lines.along.extent, lines.runs(width), size_of::<M::Output>());
     let Tiling { threads, items, .. } = TUNING.tiling(stream, usize::MAX, size);
     let rows = (items / width).clamp(2, ROWS).min(len.next_power_of_two());
-    let (mut down, mut per_tile, mut is_busy) = (1, 1, true);
-    if stream.device() == DeviceId::Cpu {
-        per_tile = (items / (width * len)).max(1);
+    let lanes = stream.limits().team_lanes();
+    let (down, per_tile, is_busy) = if stream.device() == DeviceId::Cpu {
+        (1, (items / (width * len)).max(1), runs >= CPU_LEAST_STRIPS || len <= STRETCH)
     } else {
-        let lanes = stream.limits().team_lanes();
-        if threads * width * size <= TRADED_BYTES {
-            down = lanes.div_ceil(runs).min(len.div_ceil(rows)).next_power_of_two().min(WARP_SIZE);
-        }
-        is_busy = runs * down * LEAST_BUSY >= lanes;
-    }
+        let most = if threads * width * size <= TRADED_BYTES { WARP_SIZE } else { 1 };
+        let down = lanes.div_ceil(runs).min(len.div_ceil(rows)).next_power_of_two().min(most);
+        (down, 1, runs * down * LEAST_BUSY >= lanes)
+    };
     // Over very many steps a sum would drift.
     if !is_busy || len > STRETCH * rows * down {
-        let chunk_len = reduce::across::chunk_len::<T, M::Output>(stream, lines, width);
+        let chunk_len = reduce::across::chunk_len::<T, [M::Output; 2]>(stream, lines, width);
         lines = lines.in_chunks(chunk_len.next_multiple_of(rows * down));
     }
     let before = match lines.chunks {

@@ -28,7 +28,7 @@ fn tiling<T: Element, V, S: Element>(
     tuning.tiling(stream, len, size_of::<V>()).in_runs(operands.width_along(true))
 }
 
-/// Scans each line. There is one, and it has items.
+/// Scans each line. There is at least one, and none is empty.
 pub fn scan<T, M, R, S>(
     stream: &Stream,
     operands: &mut Operands<'_, T, S>,

@@ -83,62 +83,22 @@ pub fn interval_move<T: Element, I: Int>(
     unsafe { copy(stream, offsets, (x, places(from, BY_START)), (out, places(to, BY_START))) }
 }
 
-/// Copies `x` to `out` without the items at `indices`, which ascend and do not repeat.
-pub fn bulk_remove<T: Element, I: Int>(
-    stream: &Stream,
-    x: &dyn Storage<T>,
-    indices: &dyn Storage<I>,
-    out: &mut dyn StorageMut<T>,
-) -> Result<()> {
-    let operation = Operation("bulk_remove");
-    let kept = operation.between(stream, indices, len(x), true)?;
-    operation.has_len("out", out, kept.end())?;
-    // SAFETY: one item is left out after each segment but the last.
-    unsafe { copy(stream, &kept, (x, places(&kept, WITH_GAPS)), (out, places(&kept, BY_INDEX))) }
-}
-
-/// Copies `x` to `out`, with `values[i]` before the item at `indices[i]`. The indices ascend, may
-/// repeat, and may be the length of `x`.
-pub fn bulk_insert<T: Element, I: Int>(
-    stream: &Stream,
-    x: &dyn Storage<T>,
-    indices: &dyn Storage<I>,
-    values: &dyn Storage<T>,
-    out: &mut dyn StorageMut<T>,
-) -> Result<()> {
-    let operation = Operation("bulk_insert");
-    operation.has_len("values", values, len(indices))?;
-    operation.has_len("out", out, len(x) + len(values))?;
-    let old = operation.between(stream, indices, len(x), false)?;
-    // SAFETY: there is one gap after each segment but the last, and a value for each.
-    unsafe {
-        fill_gaps::launch(stream, len(values), (&old, values, out))?;
-        copy(stream, &old, (x, places(&old, BY_INDEX)), (out, places(&old, WITH_GAPS)))
-    }
-}
-
-#[kernel]
-unsafe fn fill_gaps<T: Element>(gap: usize, offsets: &[usize], values: &[T], out: SharedSlice<T>) {
-    // SAFETY: the caller's promise.
-    unsafe { out.set(offsets[gap + 1] + gap, values[gap]) };
-}
-
 /// What an item's place is the sum of: its interval's start and its rank; its index; its segment.
-type Terms = (bool, bool, bool);
+pub(super) type Terms = (bool, bool, bool);
 const BY_START: Terms = (true, false, false);
-const BY_INDEX: Terms = (false, true, false);
+pub(super) const BY_INDEX: Terms = (false, true, false);
 const BY_SEGMENT: Terms = (false, false, true);
-const WITH_GAPS: Terms = (false, true, true);
+pub(super) const WITH_GAPS: Terms = (false, true, true);
 
 /// Where the items lie in a buffer.
 #[device]
-struct Places<'a, I: Int> {
+pub(super) struct Places<'a, I: Int> {
     starts: &'a [I],
     terms: Fixed<Terms>,
 }
 
 /// The `starts` are read only if the terms have them.
-fn places<I: Int>(starts: &dyn Storage<I>, terms: Terms) -> PlacesArg<'_, I> {
+pub(super) fn places<I: Int>(starts: &dyn Storage<I>, terms: Terms) -> PlacesArg<'_, I> {
     PlacesArg { starts, terms: Fixed(terms) }
 }
 
@@ -157,7 +117,7 @@ impl<I: Int> Places<'_, I> {
 /// # Safety
 ///
 /// The offsets start at 0. Each item's places are within `x` and `out`, and the second is its own.
-unsafe fn copy<T: Element, I: Int>(
+pub(super) unsafe fn copy<T: Element, I: Int>(
     stream: &Stream,
     offsets: &Offsets,
     (x, from): (&dyn Storage<T>, PlacesArg<'_, I>),
@@ -188,7 +148,7 @@ unsafe fn copy_items<T: Element, I: Int>(
 }
 
 /// What a check's kernel returns where it has no complaint.
-const FINE: usize = usize::MAX;
+pub(super) const FINE: usize = usize::MAX;
 
 impl Operation {
     /// Fails unless the intervals lie within a buffer of this name and length.
@@ -199,6 +159,7 @@ impl Operation {
         offsets: &Offsets,
         (buffer, items): (&str, usize),
     ) -> Result<()> {
+        stream.check_not_capturing("check intervals")?;
         self.has_len(name, starts, offsets.segments())?;
         let at = if_outside::reduce(stream, len(starts), Min, (starts, offsets, items))?.read()?;
         if at == FINE {
@@ -230,31 +191,6 @@ impl Operation {
         let (first, second) = (peek(stream, &order, at)?, peek(stream, &order, at + 1)?);
         Err(self.error(format!("intervals {first} and {second} overlap in `out`")))
     }
-
-    /// The segments between `indices` among these `items`, without the items there if it `removes`.
-    fn between<I: Int>(
-        self,
-        stream: &Stream,
-        indices: &dyn Storage<I>,
-        items: usize,
-        removes: bool,
-    ) -> Result<Offsets> {
-        let (count, limit) = (len(indices), items + usize::from(!removes));
-        let at = if_out_of_turn::reduce(stream, count, Min, (indices, limit, removes))?.read()?;
-        if at != FINE {
-            let index = peek(stream, indices, at)?;
-            return Err(self.error(match index.cast::<usize>() < limit {
-                true => format!(
-                    "the indices do not ascend: {index:?} follows {:?}",
-                    peek(stream, indices, at - 1)?
-                ),
-                false => format!("index {index:?} is out of range for {items} items"),
-            }));
-        }
-        let mut offsets = Buffer::zeros(stream, count + 2)?;
-        offset_between::launch(stream, count + 2, (indices, items, removes, &mut offsets))?;
-        Offsets::from_buffer::<usize>(stream, &offsets)
-    }
 }
 
 #[kernel]
@@ -272,25 +208,4 @@ fn start_unless_empty<I: Int>(i: usize, starts: &[I], offsets: &[usize], key: &m
 fn if_overlapping(turn: usize, order: &[usize], starts: &[usize], offsets: &[usize]) -> usize {
     let (i, next) = (order[turn], order[turn + 1]);
     if starts[next] - starts[i] >= offsets[i + 1] - offsets[i] { FINE } else { turn }
-}
-
-#[kernel]
-fn if_out_of_turn<I: Int>(i: usize, indices: &[I], limit: usize, is_strict: bool) -> usize {
-    let ascends =
-        i == 0 || indices[i - 1] < indices[i] || !is_strict && indices[i - 1] == indices[i];
-    if ascends && (indices[i] as usize) < limit { FINE } else { i }
-}
-
-#[kernel]
-fn offset_between<I: Int>(
-    i: usize,
-    indices: &[I],
-    items: usize,
-    removes: bool,
-    offset: &mut usize,
-) {
-    if i > 0 {
-        let end = if i <= indices.len() { indices[i - 1] as usize } else { items };
-        *offset = end - removes as usize * (i - 1);
-    }
 }

@@ -2,6 +2,7 @@
 //!
 //! The segments' offsets start at 0, and end at the number of items.
 
+mod bulk;
 mod intervals;
 mod items;
 pub(crate) mod path;
@@ -9,9 +10,8 @@ pub(crate) mod reduce;
 mod scan;
 mod scatter;
 
-pub use intervals::{
-    bulk_insert, bulk_remove, interval_expand, interval_gather, interval_move, interval_scatter,
-};
+pub use bulk::{bulk_insert, bulk_remove};
+pub use intervals::{interval_expand, interval_gather, interval_move, interval_scatter};
 pub use items::{Item, PerItem, for_each_item, map_items};
 pub use reduce::segmented_reduce;
 pub use scan::segmented_scan;

@@ -29,15 +29,23 @@ impl Path {
     ) -> Result<Self> {
         let steps = len(offsets) - 1 + items;
         let tiling = tuning.tiling(stream, steps, size);
+        let tile_len = tiling.len() - slack(tiling.threads);
         // SAFETY: the launch writes each.
-        let mut cuts = unsafe { Buffer::uninit(stream, tiling.covering(steps).count() + 1)? };
-        segment_cuts::launch(stream, cuts.len(), (offsets, items, tiling.len(), &mut cuts))?;
+        let mut cuts = unsafe { Buffer::uninit(stream, steps.div_ceil(tile_len) + 1)? };
+        segment_cuts::launch(stream, cuts.len(), (offsets, items, tile_len, &mut cuts))?;
         Ok(Self { tiling, cuts })
     }
 
     pub fn tiles(&self) -> Tiles {
         self.tiling.tiles(self.cuts.len() - 1)
     }
+}
+
+/// The room that a tile keeps beside its steps, for loads that start early. It is a power of two, or
+/// on a CPU zero.
+#[device]
+pub fn slack(threads: usize) -> usize {
+    threads / 8
 }
 
 #[kernel]
@@ -70,7 +78,7 @@ impl Stretch {
     }
 
     /// Calls `step(is_end, segment, item)` for each of this thread's steps, in order. It starts with
-    /// a barrier. Returns the item at which each segment ends.
+    /// a barrier.
     ///
     /// # Safety
     ///
@@ -80,7 +88,7 @@ impl Stretch {
         tile: Tile,
         offsets: &[I],
         mut step: impl FnMut(bool, u32, u32),
-    ) -> TileArray<u16> {
+    ) {
         let (steps, own) = (self.ends + self.items, tile.items() as u32);
         let bounds: TileArray<u16> = tile.shared(tile.len() + 1);
         // SAFETY: the caller's promise. Each bound has one writer, before the barrier.
@@ -102,20 +110,19 @@ impl Stretch {
                 for k in 0..own {
                     step(false, segment, item + k);
                 }
-            } else {
-                #[unroll]
-                for _ in 0..own {
-                    if item < bound {
-                        step(false, segment, item);
-                        item += 1;
-                    } else if segment < self.ends {
-                        step(true, segment, item);
-                        segment += 1;
-                        bound = bounds.get(segment) as u32;
-                    }
+                return;
+            }
+            #[unroll]
+            for _ in 0..own {
+                if item < bound {
+                    step(false, segment, item);
+                    item += 1;
+                } else if segment < self.ends {
+                    step(true, segment, item);
+                    segment += 1;
+                    bound = bounds.get(segment) as u32;
                 }
             }
         }
-        bounds
     }
 }

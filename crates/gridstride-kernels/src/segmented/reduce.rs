@@ -11,10 +11,10 @@ use gridstride_lang::param::{Fixed, Storage, StorageMut};
 use gridstride_lang::reducer::{Reducer, Scan, Segmented};
 use gridstride_lang::{Element, Int, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::level::{Tile, WARP_SIZE, has_lanes};
+use gridstride_runtime::level::{Tile, WARP_SIZE, has_lanes, prefetch};
 use gridstride_runtime::{Buffer, DeviceId, Offsets, Result, Stream, Tuning};
 
-use super::path::{Path, Stretch};
+use super::path::{Path, Stretch, slack};
 use crate::arguments::{Operation, len};
 use crate::lines::lanes_along;
 use crate::merge::Cut;
@@ -163,41 +163,33 @@ pub unsafe fn reduce_stretch<I: Int, S: Element>(
             return loose.set(2 * tile.index() + 1, rest);
         }
         let values = tile.shared::<S::Widened>(tile.len());
-        let get = |place: u32| item(stretch.first.b + place as usize);
-        tile.transfer(stretch.items, get, |place, value| values.set(place, value));
+        // Loads that start with a cache line take fewer requests, so a few earlier items come too.
+        let extra = stretch.first.b as u32 % slack(tile.threads() as usize) as u32;
+        let get = |place: u32| item(stretch.first.b - extra as usize + place as usize);
+        if tile.thread() == 0 {
+            prefetch(offsets, stretch.first.a + 1);
+        }
+        tile.transfer(extra + stretch.items, get, |place, value| values.set(place, value));
 
-        // A total replaces its segment's last item, so that neighbouring threads can write them out.
-        // The first segment that ends in a thread may have begun in an earlier one, and must wait.
-        let (mut total, mut first_total) = (reducer.identity(), reducer.identity());
-        let (mut first_end, mut last_end) = ((NONE, 0), 0);
-        let bounds = stretch.walk(tile, offsets, |is_end, segment, place| {
+        // The first segment that ends in a thread may have begun in an earlier one.
+        let (mut total, mut first_total, mut first_end) =
+            (reducer.identity(), reducer.identity(), NONE);
+        stretch.walk(tile, offsets, |is_end, segment, place| {
             if !is_end {
-                total = reducer.combine(total, values.get(place));
+                total = reducer.combine(total, values.get(extra + place));
                 return;
             }
-            if first_end.0 == NONE {
-                (first_end, first_total) = ((segment, place), total);
-            } else if place > last_end {
-                values.set(place - 1, total);
+            if first_end == NONE {
+                (first_end, first_total) = (segment, total);
+            } else {
+                out.set(stretch.first.a + segment as usize, narrow(total));
             }
-            (total, last_end) = (reducer.identity(), place);
+            total = reducer.identity();
         });
-        let (prefix, rest) = tile.scan_threads(Segmented(reducer), (total, first_end.0 != NONE));
-        let has_items = |segment: u32, end: u32| {
-            end > if segment > 0 { bounds.get(segment - 1) as u32 } else { 0 }
-        };
-        tile.barrier();
-        if first_end.0 != NONE && has_items(first_end.0, first_end.1) {
-            values.set(first_end.1 - 1, reducer.combine(prefix.exclusive.0, first_total));
+        let (prefix, rest) = tile.scan_threads(Segmented(reducer), (total, first_end != NONE));
+        if first_end != NONE {
+            finish(first_end, reducer.combine(prefix.exclusive.0, first_total));
         }
-        tile.barrier();
-        tile.for_each(stretch.ends, |segment| {
-            let end = bounds.get(segment) as u32;
-            finish(
-                segment,
-                if has_items(segment, end) { values.get(end - 1) } else { reducer.identity() },
-            );
-        });
         if tile.thread() == 0 {
             loose.set(2 * tile.index() + 1, rest.0);
         }

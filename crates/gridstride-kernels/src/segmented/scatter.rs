@@ -12,26 +12,25 @@ use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{Tile, has_lanes, read_run, write_run};
 use gridstride_runtime::{Buffer, DeviceId, Reduced, Result, Stream, Tiling};
 
-use crate::arguments::{Operation, len};
+use crate::arguments::{Operation, len, pack_width};
 use crate::sort::sort_indices;
 
 /// The rows that one thread adds up.
 const CHUNK: usize = 32;
 const THREADS: usize = 128;
-/// The bytes that a GPU's thread moves at once, and the columns that a CPU's takes.
-const PACK: usize = 16;
+/// The columns that a CPU's thread takes at once.
 const CPU_COLUMNS: usize = 1024;
 /// The index of a row that holds nothing.
 const NONE: usize = usize::MAX;
 
-/// Adds row `i` of `values` to row `indices[i]` of `out`, where a row has `width` elements.
+/// Adds row `i` of `x` to row `indices[i]` of `out`, where a row has `width` elements.
 ///
 /// The bits are the same in every run. Half types are summed in `f32`, and each element of `out` is
 /// rounded once. An index that is out of range is a fault, and leaves `out` as it was.
 pub fn scatter_add<T: Element, I: Int>(
     stream: &Stream,
+    x: &dyn Storage<T>,
     indices: &dyn Storage<I>,
-    values: &dyn Storage<T>,
     width: usize,
     out: &mut dyn StorageMut<T>,
 ) -> Result<()>
@@ -39,7 +38,7 @@ where
     Sum: Reducer<T::Widened>,
 {
     let (operation, count) = (Operation("scatter_add"), len(indices));
-    operation.has_shape("values", values, [count, width])?;
+    operation.has_shape("x", x, [count, width])?;
     let rows = len(out).checked_div(width).unwrap_or(0);
     operation.require(rows * width == len(out), || {
         format!("`out` has {} elements, which are no whole rows of {width}", len(out))
@@ -54,7 +53,7 @@ where
     sort_indices(stream, indices, rows, &mut sorted, &mut order)?;
 
     let target = Target { greatest: &greatest, rows, width };
-    let mut rest = target.add(stream, (&sorted, &order), values, out)?;
+    let mut rest = target.add(stream, (&sorted, &order), x, out)?;
     let in_order = Buffer::zeros(stream, 0)?;
     while !rest.0.is_empty() {
         rest = target.add::<usize, T::Widened, T>(stream, (&rest.0, &in_order), &rest.1, out)?;
@@ -91,15 +90,11 @@ impl Target<'_> {
         let chunks = indices.len().div_ceil(CHUNK);
         let left = if chunks > 1 { 2 * chunks } else { 0 };
         let mut rest = (Buffer::zeros(stream, left)?, Buffer::zeros(stream, left * self.width)?);
-        let packed = |address: u64, size: usize| (address as usize | PACK) / size.max(1);
         let (threads, columns) = match stream.device() {
             DeviceId::Cpu => (1, self.width.min(CPU_COLUMNS)),
-            _ if T::ELEMENT.as_scalar().is_none() => (THREADS, 1),
             _ => {
-                let from = packed(values.region().address, size_of::<T>());
-                let to = packed(out.region().address, size_of::<S>());
-                let rest = packed(0, size_of::<T::Widened>());
-                (THREADS, 1 << (self.width | from | to | rest).trailing_zeros())
+                let given = pack_width(values, self.width).min(pack_width(out, self.width));
+                (THREADS, given.min(pack_width(&rest.1, self.width)))
             }
         };
         let runs = self.width.div_ceil(columns);
@@ -155,7 +150,7 @@ unsafe fn add_chunks<I: Int, T: Element, S: Element<Widened = T::Widened>>(
 ) where
     Sum: Reducer<T::Widened>,
 {
-    assert!(greatest[0] < jobs.rows, "an index is out of range");
+    assert!(greatest[0] < jobs.rows, "an index of `scatter_add` is out of range");
     let (all_sums, all_terms) =
         (tile.local(zero(), tile.width()), tile.local(zero(), tile.width()));
     let index = |at: usize| if at < indices.len() { indices[at] as usize } else { NONE };

@@ -8,6 +8,7 @@ mod runs;
 
 use gridstride_lang::element::widen;
 use gridstride_lang::param::{Storage, StorageMut};
+use gridstride_lang::reducer::check_size;
 use gridstride_lang::{Element, Int, Scalar, SharedSlice};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::Tile;
@@ -23,6 +24,7 @@ pub use runs::{reduce_by_key, run_length_encode};
 const TUNING: Tuning = Tuning { threads: 256, items: 33, is_staged: true, cpu_bytes: 32 << 10 };
 
 fn chain<T>(stream: &Stream, len: usize) -> Tiles {
+    const { check_size::<T>() };
     TUNING.tiling(stream, len, size_of::<T>()).chains::<usize>(1, len)
 }
 

@@ -32,11 +32,9 @@ pub fn reduce_by_key<
     R: Reducer<T::Widened>,
 >(
     stream: &Stream,
-    keys: &dyn Storage<K>,
-    values: &dyn Storage<T>,
+    (keys, values): (&dyn Storage<K>, &dyn Storage<T>),
     reducer: R,
-    out_keys: &mut dyn StorageMut<K>,
-    out_values: &mut dyn StorageMut<S>,
+    (out_keys, out_values): (&mut dyn StorageMut<K>, &mut dyn StorageMut<S>),
 ) -> Result<Reduced<usize>> {
     let (operation, len) = (Operation("reduce_by_key"), len(keys));
     operation.has_len("values", values, len)?;
@@ -79,13 +77,13 @@ unsafe fn reduce_values<K: Scalar, T: Element, R: Reducer<T::Widened>, S>(
 /// runs. Both outputs have room for all items.
 ///
 /// Items are compared as by [`unique`](super::unique).
-pub fn run_length_encode<T: Scalar>(
+pub fn run_length_encode<T: Scalar, I: Int>(
     stream: &Stream,
     x: &dyn Storage<T>,
-    out_items: &mut dyn StorageMut<T>,
-    out_lengths: &mut dyn StorageMut<usize>,
+    (out_items, out_lengths): (&mut dyn StorageMut<T>, &mut dyn StorageMut<I>),
 ) -> Result<Reduced<usize>> {
     let (operation, len) = (Operation("run_length_encode"), len(x));
+    operation.can_number::<I>(len + 1)?;
     operation.has_room("out_items", out_items, len)?;
     operation.has_room("out_lengths", out_lengths, len)?;
     // SAFETY: the tiles cover `x`, and the lengths were just checked.
@@ -93,7 +91,7 @@ pub fn run_length_encode<T: Scalar>(
         counted(stream, len, |count| {
             count_runs::launch(
                 stream,
-                chain::<T, usize>(stream, len),
+                chain::<T, I>(stream, len),
                 (x, out_items, out_lengths, count),
             )
         })
@@ -101,15 +99,15 @@ pub fn run_length_encode<T: Scalar>(
 }
 
 #[kernel]
-unsafe fn count_runs<T: Scalar>(
+unsafe fn count_runs<T: Scalar, I: Int>(
     tile: Tile,
     x: &[T],
     out_items: SharedSlice<T>,
-    out_lengths: SharedSlice<usize>,
+    out_lengths: SharedSlice<I>,
     count: SharedSlice<usize>,
 ) {
     // SAFETY: the caller's promise.
-    unsafe { reduce_runs(tile, x, |_| 1_usize, Sum, (out_items, out_lengths, count)) }
+    unsafe { reduce_runs(tile, x, |_| I::ONE, Sum, (out_items, out_lengths, count)) }
 }
 
 /// Combines pairs of a number of heads and the values from the last head on.

@@ -12,6 +12,7 @@ use gridstride_runtime::level::{Tile, has_lanes};
 use super::pairs::{Out, Pairs};
 use super::pieces::{Piece, Segments};
 use crate::functions::Compare;
+use crate::merge::cuts::require_sorted;
 use crate::merge::tile::merge_own;
 
 /// A piece goes to `out` if its merges, which go back and forth, will end there. Else to `spare`.
@@ -201,7 +202,7 @@ unsafe fn natively<K: Element, V: Element>(
         };
         match panic::catch_unwind(AssertUnwindSafe(|| pairs.sort_by(compare))) {
             Err(payload) if payload.is::<Fault>() => panic::resume_unwind(payload),
-            outcome => require_order(outcome.is_ok()),
+            outcome => require_sorted(outcome.is_ok()),
         }
         for (pair, index) in pairs.iter().zip(first..) {
             // SAFETY: the caller's promise.
@@ -212,9 +213,4 @@ unsafe fn natively<K: Element, V: Element>(
         }
         first += pairs.len();
     }
-}
-
-#[device]
-fn require_order(holds: bool) {
-    assert!(holds, "the comparison is not a strict weak order");
 }

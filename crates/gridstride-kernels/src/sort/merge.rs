@@ -128,8 +128,14 @@ unsafe fn merge_pieces<K: Element, V: Element, C: Compare<K>>(
         let cuts =
             (*cuts.get_unchecked(2 * tile.index()), *cuts.get_unchecked(2 * tile.index() + 1));
         if pass.has(piece) {
-            let merged =
-                merge_tile(tile, (from.keys, from.keys), cuts, order, const { size_of::<V>() > 0 });
+            let merged = merge_tile(
+                tile,
+                (from.keys, from.keys),
+                cuts,
+                piece.len,
+                order,
+                const { size_of::<V>() > 0 },
+            );
             merged.write(tile, (from.values, from.values), piece.first, out);
         }
     }

@@ -49,7 +49,7 @@ pub fn sort<K: Scalar>(
     only_keys(Operation("sort"), stream, keys, [1, len(keys)], direction, out)
 }
 
-/// Sorts keys with their values. `pairs` and `out` are each `(keys, values)`.
+/// Sorts keys with their values. `pairs` is `(keys, values)`, and `out` is `(out_keys, out_values)`.
 pub fn sort_pairs<K: Scalar, V: Element>(
     stream: &Stream,
     pairs: Input<'_, K, V>,
@@ -114,7 +114,7 @@ pub fn merge_sort<K: Element>(
     merge_sort_pairs(stream, (keys, &values), order, (out, &mut out_values))
 }
 
-/// As [`merge_sort`], with a value for each key. `pairs` and `out` are each `(keys, values)`.
+/// As [`merge_sort`], with a value for each key, as [`sort_pairs`] takes them.
 pub fn merge_sort_pairs<K: Element, V: Element>(
     stream: &Stream,
     pairs: Input<'_, K, V>,
@@ -158,9 +158,9 @@ pub fn segmented_sort_pairs<K: Element, V: Element>(
 
 impl Operation {
     fn are_pairs<K, V>(self, pairs: Input<'_, K, V>, out: &Output<'_, K, V>) -> Result<()> {
-        self.has_len("pairs.1", pairs.1, len(pairs.0))?;
-        self.has_len("out.0", out.0, len(pairs.0))?;
-        self.has_len("out.1", out.1, len(pairs.0))
+        self.has_len("values", pairs.1, len(pairs.0))?;
+        self.has_len("out_keys", out.0, len(pairs.0))?;
+        self.has_len("out_values", out.1, len(pairs.0))
     }
 }
 
@@ -186,7 +186,7 @@ fn with_values<K: Scalar, V: Element>(
     direction: impl Direction,
     out: Output<'_, K, V>,
 ) -> Result<()> {
-    operation.has_shape("pairs.0", pairs.0, shape)?;
+    operation.has_shape("keys", pairs.0, shape)?;
     operation.are_pairs(pairs, &out)?;
     let source = Source { keys: bits(pairs.0)?, values: Some(span(pairs.1)?) };
     // SAFETY: a sort only moves the keys.
@@ -230,7 +230,7 @@ fn by_rank<B: Int, V: Element>(
     })
 }
 
-/// Sorts `indices`, of which there is one, as far as they are below `limit`. `order` gets the place
+/// Sorts `indices`, of which there is at least one, as far as they are below `limit`. `order` gets the place
 /// that each came from. All three are equally long.
 pub(crate) fn sort_indices<I: Int>(
     stream: &Stream,

@@ -13,7 +13,7 @@ use super::encoding::Encoding;
 use super::pairs::{Source, Target, spare};
 use super::{radix_cpu, radix_gpu};
 use crate::arguments::span_mut;
-use crate::histogram::Plan;
+use crate::histogram::count::Plan;
 
 pub const DIGIT_BITS: usize = 8;
 pub const DIGITS: usize = 1 << DIGIT_BITS;

@@ -11,7 +11,6 @@ use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
 use super::pairs::{Out, Pairs, PairsArg, Target};
 use super::radix::{DIGITS, Digit};
-use crate::histogram::add;
 
 /// The threads, their items and the blocks on a multiprocessor, for keys of this size that have
 /// values of that size. Each digit needs a thread, and large tiles write long runs.
@@ -107,6 +106,9 @@ unsafe fn sweep<B: Int, V: Element>(
     let runs = Runs::new((start, from.keys.len()), (grid.lane(), WARP_SIZE), (items, 1), false);
     // SAFETY: the caller's promise. Barriers part the phases in which threads share memory.
     unsafe {
+        let advance = |digit: u32| {
+            cursors.0.cell(cursor(digit) as usize).fetch_add(1, Order::RELAXED);
+        };
         runs.for_each(keys, |index, run| run[0] = *from.keys.get_unchecked(index));
         tile.prefetch(from.keys, first, false);
 
@@ -118,7 +120,7 @@ unsafe fn sweep<B: Int, V: Element>(
         warp.sync();
         #[unroll]
         for k in 0..items {
-            add(cursors.0, cursor(digit.of(keys[k])) as usize, 1);
+            advance(digit.of(keys[k]));
         }
         tile.barrier();
         let (mut count, missing) =
@@ -154,7 +156,7 @@ unsafe fn sweep<B: Int, V: Element>(
             let own = digit.of(keys[k]);
             places[k] = cursors.get(cursor(own)) + (warp.match_any(own as u8) & lower).count_ones();
             warp.sync();
-            add(cursors.0, cursor(own) as usize, 1);
+            advance(own);
             warp.sync();
             sorted_keys.set(places[k], keys[k]);
             if const { is_staged::<V>() } {
@@ -226,15 +228,13 @@ const NUMBER_BITS: u64 = 56;
 impl Status<'_> {
     unsafe fn publish(self, tile: usize, stage: u64, number: usize) {
         // SAFETY: the caller's promise.
-        let cell =
-            unsafe { self.words.atomics().as_slice().get_unchecked(tile * DIGITS + self.digit) };
+        let cell = unsafe { self.words.cell(tile * DIGITS + self.digit) };
         cell.store((2 * self.pass + stage) << NUMBER_BITS | number as u64, Order::RELAXED);
     }
 
     unsafe fn load(self, tile: usize) -> u64 {
         // SAFETY: the caller's promise.
-        let cell =
-            unsafe { self.words.atomics().as_slice().get_unchecked(tile * DIGITS + self.digit) };
+        let cell = unsafe { self.words.cell(tile * DIGITS + self.digit) };
         cell.load(Order::RELAXED)
     }
 

@@ -31,8 +31,7 @@ pub fn top_k<K: Scalar, I: Int>(
     [rows, len]: [usize; 2],
     k: usize,
     direction: impl Direction,
-    out_keys: &mut dyn StorageMut<K>,
-    out_indices: &mut dyn StorageMut<I>,
+    (out_keys, out_indices): (&mut dyn StorageMut<K>, &mut dyn StorageMut<I>),
 ) -> Result<()> {
     let operation = Operation("top_k");
     operation.has_shape("keys", keys, [rows, len])?;

@@ -38,6 +38,10 @@ impl<V: Element, R: Reducer<V>, const N: usize> Accumulator<V, R, N> {
     /// Combines `item(index)` for each index in `range`.
     #[inline(always)]
     pub fn reduce(reducer: R, range: Range<usize>, item: impl Fn(usize) -> V) -> V {
+        if const { Self::LANES == 1 && N > 1 } {
+            // Room for lanes that are not used could overflow the stack of an unoptimised build.
+            return Accumulator::<V, R, 1>::reduce(reducer, range, item);
+        }
         let (mut total, stretch) = (reducer.identity(), STRETCH * Self::LANES);
         for start in range.clone().step_by(stretch) {
             let mut accumulator = Self::new(reducer);

@@ -11,7 +11,7 @@ use gridstride_lang::cell::Order;
 use gridstride_lang::ir::{Expr, Op};
 use gridstride_lang::lower::Value;
 use gridstride_lang::reducer::Reducer;
-use gridstride_lang::{Element, ScalarType, SharedSlice};
+use gridstride_lang::{Element, ScalarType};
 use gridstride_macros::device;
 
 use super::grid::lanes_only;
@@ -119,7 +119,12 @@ impl Tree {
             unsafe {
                 if self.tile.grid().lane() == 0 {
                     let place = self.place::<V>(level, node);
-                    split(total, |k, bits| store(self.tile.trees, place + k, bits));
+                    split(total, |k, bits| {
+                        self.tile
+                            .trees
+                            .cell(place + k)
+                            .store(IS_PUBLISHED | bits as u64, Order::RELAXED);
+                    });
                 }
                 if node % WARP_SIZE as u32 != WARP_SIZE as u32 - 1 {
                     return;
@@ -140,7 +145,7 @@ impl Tree {
                 let mut flags = IS_PUBLISHED;
                 sibling = join(|k| {
                     // SAFETY: the node is in the tree.
-                    let word = unsafe { load(self.tile.trees, place + k) };
+                    let word = unsafe { self.tile.trees.cell(place + k).load(Order::RELAXED) };
                     flags &= word;
                     word as u32
                 });
@@ -151,19 +156,6 @@ impl Tree {
         }
         warp.reduce(reducer, sibling)
     }
-}
-
-#[device]
-unsafe fn store(words: SharedSlice<u64>, place: usize, bits: u32) {
-    // SAFETY: the caller's promise that the word exists.
-    let cell = unsafe { words.atomics().as_slice().get_unchecked(place) };
-    cell.store(IS_PUBLISHED | bits as u64, Order::RELAXED);
-}
-
-#[device]
-unsafe fn load(words: SharedSlice<u64>, place: usize) -> u64 {
-    // SAFETY: the caller's promise that the word exists.
-    unsafe { words.atomics().as_slice().get_unchecked(place).load(Order::RELAXED) }
 }
 
 /// Calls `put(k, bits)` for each 32 bits of `value`. A smaller scalar is padded.

@@ -112,7 +112,7 @@ pub fn run(device: &Device, task: &str, sizes: &[usize]) -> Outcome {
             let (keys, x) = (sorted(device, 0, len, (len / mean) as f64)?, floats(len)?);
             let mut heads = Buffer::zeros(device, len)?;
             counting::<f32>(device, len, |out| {
-                p::reduce_by_key(device, &keys, &x, Sum, &mut heads, out)
+                p::reduce_by_key(device, (&keys, &x), Sum, (&mut heads, out))
             })
         }
         ("histogram", &[len, bins]) => {
@@ -157,16 +157,16 @@ pub fn run(device: &Device, task: &str, sizes: &[usize]) -> Outcome {
             let (keys, mut indices) =
                 (floats(rows * len)?, Buffer::<i64>::zeros(device, rows * k)?);
             writing(device, rows * k, |out| {
-                p::top_k(device, &keys, [rows, len], k, Descending, out, &mut indices)
+                p::top_k(device, &keys, [rows, len], k, Descending, (out, &mut indices))
             })
         }
         ("scatter_add", &[len, width, rows]) => {
             let (indices, x) =
                 (uniform::<i64>(device, len * width, len, rows as f64)?, floats(len * width)?);
             let mut out = Buffer::zeros(device, rows * width)?;
-            p::scatter_add(device, &indices, &x, width, &mut out)?;
+            p::scatter_add(device, &x, &indices, width, &mut out)?;
             let once = check(device, &out, out.len())?;
-            Ok((time(device, || p::scatter_add(device, &indices, &x, width, &mut out))?, once))
+            Ok((time(device, || p::scatter_add(device, &x, &indices, width, &mut out))?, once))
         }
         _ => match task.rsplit_once('_') {
             Some((task, "u32")) => sums::<u32>(device, task, sizes),

@@ -42,6 +42,15 @@ on_every_device!(
         assert_same(&counts.to_vec()?, &count_between(x.into_iter(), &edges));
     }
 
+    fn an_f32_lies_on_the_edge_that_is_spelled_the_same(device: &Device) {
+        let (tenths, mut counts) =
+            (buffer(device, (1..=9).map(|k| k as f32 / 10.0)), output(device, 10));
+        histogram(device, &tenths, 0.0..=1.0, &mut counts)?;
+        assert_eq!(counts.to_vec()?, [0, 1, 1, 1, 1, 1, 1, 1, 1, 1]);
+        histogram(device, &tenths, 0.0..=0.1, &mut counts)?;
+        assert_eq!(counts.to_vec()?, [0, 0, 0, 0, 0, 0, 0, 0, 0, 1]);
+    }
+
     fn halves_fall_between_any_edges(device: &Device) {
         let x = any_scalars::<f16>(&mut Rng::with_seed(2), size(device, 3000, 100_000));
         let edges = [f64::NEG_INFINITY, -1.0, 0.0, 0.0, 0.5, 1.0, 1000.0];
@@ -74,7 +83,7 @@ on_every_device!(
         for index in [2, -1] {
             let (indices, mut counts) = (buffer(device, [0, index, 1]), output(device, 2));
             let outcome = bincount(&stream, &indices, &mut counts).and_then(|()| stream.wait());
-            assert_fails(outcome, "an index is out of range");
+            assert_fails(outcome, "an index of `bincount` is out of range");
         }
     }
 );

@@ -75,7 +75,7 @@ on_every_device!(
         mark::launch(device, len, (len - 1, &mut x))?;
         assert_eq!(map_reduce(device, &x, WithIndex, MaxAt)?.read()?, (2, len - 1));
         let (mut top, mut indices) = (output(device, 3), output::<usize>(device, 3));
-        top_k(device, &x, [1, len], 3, Descending, &mut top, &mut indices)?;
+        top_k(device, &x, [1, len], 3, Descending, (&mut top, &mut indices))?;
         assert_eq!((top.to_vec()?, indices.to_vec()?), (vec![2, 1, 0], vec![len - 1, 3, 0]));
         let mut counts = output(device, 3);
         bincount(device, &x, &mut counts)?;

@@ -209,8 +209,8 @@ on_every_device!(
             }
             scatter_add(
                 device,
-                &buffer(device, indices),
                 &buffer(device, values),
+                &buffer(device, indices),
                 width,
                 &mut out,
             )?;
@@ -226,14 +226,14 @@ on_every_device!(
             buffer(device, vec![f16::from_f32(6000.0 / len as f32); len]),
             Buffer::zeros(device, 2)?,
         );
-        scatter_add(device, &indices, &ones, 1, &mut counts)?;
+        scatter_add(device, &ones, &indices, 1, &mut counts)?;
         let exact = f16::from_f32(6000.0 / len as f32).to_f64() * (len / 2) as f64;
         assert_eq!(counts.to_vec()?, [f16::from_f64(exact); 2]);
 
         let values = buffer(device, (0..len).map(|_| rng.f32() - 0.5));
         let sums = |seed| {
             let mut out = Buffer::zeros(device, 2)?;
-            scatter_add(&reseeded(device, seed), &indices, &values, 1, &mut out)?;
+            scatter_add(&reseeded(device, seed), &values, &indices, 1, &mut out)?;
             out.to_vec()
         };
         assert_eq!(sums(1)?, sums(2)?);
@@ -246,8 +246,11 @@ on_every_device!(
                 buffer(device, (0..100).map(|i| if i == 77 { stray } else { i64::from(i % 3) }));
             let (values, mut out) =
                 (buffer(device, [1_u32; 100]), Buffer::from_slice(&stream, &[5_u32; 3])?);
-            let outcome = scatter_add(&stream, &indices, &values, 1, &mut out);
-            assert_fails(outcome.and_then(|()| stream.wait()), "an index is out of range");
+            let outcome = scatter_add(&stream, &values, &indices, 1, &mut out);
+            assert_fails(
+                outcome.and_then(|()| stream.wait()),
+                "an index of `scatter_add` is out of range",
+            );
             assert_eq!(out.to_vec()?, [5; 3]);
         }
     }
@@ -282,7 +285,9 @@ on_every_device!(
         let refused = interval_scatter(device, &x, &starts([3, 1, 0]), &offsets, &mut out);
         assert_fails(refused, "intervals 2 and 0 overlap in `out`");
         let refused = bulk_remove(device, &x, &starts([0, 2, 2]), &mut out);
-        assert_fails(refused, "bulk_remove: the indices do not ascend: 2 follows 2");
+        assert_fails(refused, "bulk_remove: index 2 is given twice");
+        let refused = bulk_remove(device, &x, &starts([0, 2, 1]), &mut out);
+        assert_fails(refused, "the indices do not ascend: 1 follows 2");
         let refused = bulk_remove(device, &x, &starts([0, 2, 6]), &mut out);
         assert_fails(refused, "index 6 is out of range for 6 items");
         let few = buffer(device, [1_u32; 3]);

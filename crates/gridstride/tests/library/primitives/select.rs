@@ -65,12 +65,12 @@ on_every_device!(
             assert_same(&first(&out, &count), &heads);
 
             let (mut out, mut lengths) = (output(device, len), output(device, len));
-            let count = run_length_encode(device, &keys, &mut out, &mut lengths)?;
+            let count = run_length_encode(device, &keys, (&mut out, &mut lengths))?;
             assert_same(&first(&out, &count), &heads);
             assert_same(&first(&lengths, &count), &Vec::from_iter(expected().map(<[_]>::len)));
 
             let (mut out, mut totals) = (output(device, len), output::<Affine>(device, len));
-            let count = reduce_by_key(device, &keys, &values, Then, &mut out, &mut totals)?;
+            let count = reduce_by_key(device, (&keys, &values), Then, (&mut out, &mut totals))?;
             assert_same(&first(&out, &count), &heads);
             let expected = expected().map(|run| total(run.iter().map(|it| it.1)));
             assert_same(&first(&totals, &count), &Vec::from_iter(expected));
@@ -81,9 +81,9 @@ on_every_device!(
     fn zeros_are_equal_and_nans_are_not(device: &Device) {
         let x = buffer(device, [4.0, f32::NAN, -0.0, 4.0, f32::NAN, 0.0]);
         let (mut sorted, mut items, mut counts) =
-            (output(device, 6), output(device, 6), output(device, 6));
+            (output(device, 6), output(device, 6), output::<usize>(device, 6));
         sort(device, &x, Ascending, &mut sorted)?;
-        let count = run_length_encode(device, &sorted, &mut items, &mut counts)?;
+        let count = run_length_encode(device, &sorted, (&mut items, &mut counts))?;
         assert_eq!(words(&first(&items, &count)), words(&[-0.0, 4.0, f32::NAN, f32::NAN]));
         assert_eq!(first(&counts, &count), [2, 2, 1, 1]);
     }
@@ -98,7 +98,7 @@ on_every_device!(
         let (keys, ones) =
             (buffer(device, (0..3001).map(|i| i < 3000)), buffer(device, [f16::ONE; 3001]));
         let (mut heads, mut sums) = (output(device, 3001), output::<f16>(device, 3001));
-        let count = reduce_by_key(device, &keys, &ones, Sum, &mut heads, &mut sums)?;
+        let count = reduce_by_key(device, (&keys, &ones), Sum, (&mut heads, &mut sums))?;
         assert_eq!(first(&sums, &count), [f16::from_f32(3000.0), f16::ONE]);
     }
 
@@ -108,6 +108,6 @@ on_every_device!(
         assert_fails(refused, "select: `out` has 299 elements, but needs room for 300");
         assert_fails(unique(device, &x, &mut out), "needs room for 300");
         let refused = select_indices(device, &x, Below(0), &mut output::<u8>(device, 300));
-        assert_fails(refused, "indices of type u8 cannot number 300 items");
+        assert_fails(refused, "a result can be 299, which the type u8 cannot hold");
     }
 );

@@ -256,7 +256,7 @@ on_every_device!(
         let (stream, len) = (device.new_stream()?, size(device, 600, 30_000));
         let (keys, mut out) = (buffer(device, 0..len as u32), output(device, len));
         let outcome = merge_sort(&stream, &keys, Fickle, &mut out).and_then(|()| stream.wait());
-        assert_fails(outcome, "assertion failed");
+        assert_fails(outcome, "their order contradicts itself");
     }
 
     fn the_top_is_the_start_of_a_stable_sort(device: &Device) {
@@ -279,11 +279,16 @@ on_every_device!(
             for descends in [true, false] {
                 let (mut top, mut indices) = (output(&device, rows * k), output(&device, rows * k));
                 match descends {
-                    true => {
-                        top_k(&device, &stored, [rows, len], k, Descending, &mut top, &mut indices)
-                    }
+                    true => top_k(
+                        &device,
+                        &stored,
+                        [rows, len],
+                        k,
+                        Descending,
+                        (&mut top, &mut indices),
+                    ),
                     false => {
-                        top_k(&device, &stored, [rows, len], k, Ascending, &mut top, &mut indices)
+                        top_k(&device, &stored, [rows, len], k, Ascending, (&mut top, &mut indices))
                     }
                 }?;
                 let (order, best) = first_of_rows(&keys, len, k, descends);
@@ -301,9 +306,15 @@ on_every_device!(
             "sort_rows: `keys` has 300 elements, so it cannot have shape [7, 43]",
         );
         let refused = argsort(device, &keys, Ascending, &mut output::<u8>(device, 300));
-        assert_fails(refused, "argsort: indices of type u8 cannot number 300 items");
-        let refused =
-            top_k(device, &keys, [100, 3], 4, Ascending, &mut out, &mut output::<u32>(device, 400));
+        assert_fails(refused, "argsort: a result can be 299, which the type u8 cannot hold");
+        let refused = top_k(
+            device,
+            &keys,
+            [100, 3],
+            4,
+            Ascending,
+            (&mut out, &mut output::<u32>(device, 400)),
+        );
         assert_fails(refused, "top_k: cannot take 4 keys from rows of 3");
     }
 );
