@@ -198,5 +198,5 @@ unsafe fn scan_groups<T, M, R, S>(
 #[device]
 #[lower(|builder, _| builder.fail("this runs only natively"))]
 fn scan_natively<V: Element, R: Reducer<V>>(scan: Scan<R>, values: &mut [V]) {
-    scan_in_place(scan, scan.reducer.identity(), values);
+    scan_in_place(scan, values);
 }

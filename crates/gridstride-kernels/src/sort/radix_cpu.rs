@@ -3,8 +3,6 @@
 //! A tile is sorted within the cache and copied out in runs, so that memory sees a few long writes
 //! and not 256 streams of short ones.
 
-use std::ptr;
-
 use gridstride_lang::param::StorageMut;
 use gridstride_lang::{Element, Int, SharedSlice};
 use gridstride_macros::{device, kernel};
@@ -71,7 +69,8 @@ unsafe fn natively<B: Int, V: Element>(
         places
     });
 
-    let (sorted_keys, sorted_values) = (tile.shared::<B>(len), tile.shared::<V>(len));
+    // With a key beside its value, a store that misses the cache brings in the place of both.
+    let sorted = tile.shared::<(B, V)>(len);
     let mut ends = lengths;
     ends.iter_mut().fold(0, |start, length| start + std::mem::replace(length, start));
     // SAFETY: each digit has as many places, here and in the output, as were counted for it.
@@ -80,22 +79,18 @@ unsafe fn natively<B: Int, V: Element>(
             let end = &mut ends[usize::from(*digit)];
             let place = *end;
             *end = place + 1;
-            sorted_keys.set(place, *key);
-            sorted_values.set(place, from.value(first + k, 0));
+            sorted.set(place, (*key, from.value(first + k, 0)));
         }
-        for ((end, length), to) in ends.into_iter().zip(lengths).zip(places) {
-            let (start, length) = ((end - length) as usize, length as usize);
-            ptr::copy_nonoverlapping(
-                sorted_keys.0.as_ptr().add(start),
-                out.0.as_ptr().add(to),
-                length,
-            );
-            ptr::copy_nonoverlapping(
-                sorted_values.0.as_ptr().add(start),
-                out.1.as_ptr().add(to),
-                length,
-            );
-        }
+        tile.vectorised(
+            #[inline(always)]
+            || {
+                for ((end, length), to) in ends.into_iter().zip(lengths).zip(places) {
+                    let run = sorted.0.part((end - length) as usize, length as usize);
+                    run.iter().zip(to..).for_each(|(pair, to)| out.0.set(to, pair.0));
+                    run.iter().zip(to..).for_each(|(pair, to)| out.1.set(to, pair.1));
+                }
+            },
+        );
     }
 }
 

@@ -7,15 +7,14 @@ use gridstride_lang::reducer::{Reducer, Scan};
 /// running total would have each step wait for the last.
 const GROUP: usize = 8;
 
-/// Replaces each of `values` with the scan's result for it, given what comes `before` them. Returns
-/// the total with that.
+/// Replaces each of `values` with the scan's result for it, and returns their total.
 #[inline(always)]
-pub fn scan_in_place<V: Element, R: Reducer<V>>(scan: Scan<R>, before: V, values: &mut [V]) -> V {
+pub fn scan_in_place<V: Element, R: Reducer<V>>(scan: Scan<R>, values: &mut [V]) -> V {
     let reducer = scan.reducer;
     if scan.is_reversed.0 {
         values.reverse();
     }
-    let (mut total, (mut groups, rest)) = (before, values.as_chunks_mut::<GROUP>());
+    let (mut total, (mut groups, rest)) = (reducer.identity(), values.as_chunks_mut::<GROUP>());
     #[cfg(target_arch = "x86_64")]
     if x86::add_up::<V, R>(&mut total, groups) {
         groups = &mut [];
@@ -35,7 +34,7 @@ pub fn scan_in_place<V: Element, R: Reducer<V>>(scan: Scan<R>, before: V, values
     }
     if !scan.is_inclusive.0 && !values.is_empty() {
         values.copy_within(..values.len() - 1, 1);
-        values[0] = before;
+        values[0] = reducer.identity();
     }
     if scan.is_reversed.0 {
         values.reverse();

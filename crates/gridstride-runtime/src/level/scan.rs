@@ -8,7 +8,8 @@ use gridstride_macros::device;
 use super::{Lanes, Runs, Tile, WARP_SIZE, has_lanes, write_run};
 use crate::cpu;
 
-/// A CPU turns from memory to arithmetic after this many items, so that the two overlap.
+/// A CPU scans this many items on their own, so that memory and arithmetic overlap, and a sum does
+/// not drift.
 const CPU_BLOCK: usize = 256;
 
 /// Replaces the `values` of the lanes, which hold them as [`Runs`], with the scan's results.
@@ -131,17 +132,20 @@ impl Tile {
                 let (reducer, blocks) = (scan.reducer, count.div_ceil(CPU_BLOCK));
                 let (values, mut total) =
                     (self.local(reducer.identity(), count), reducer.identity());
-                for start in (0..blocks).map(|turn| scan.index(turn, blocks) * CPU_BLOCK) {
+                let starts = self.local(reducer.identity(), blocks);
+                for number in (0..blocks).map(|turn| scan.index(turn, blocks)) {
+                    let start = number * CPU_BLOCK;
                     let block = &mut values[start..count.min(start + CPU_BLOCK)];
                     read(first + start, block);
-                    total = cpu::scan_in_place(scan, total, block);
+                    starts[number] = total;
+                    total = reducer.combine(total, cpu::scan_in_place(scan, block));
                 }
                 // SAFETY: the caller's promise.
                 let before = unsafe { self.before(reducer, total) };
-                for (start, block) in (first..).step_by(CPU_BLOCK).zip(values.chunks_mut(CPU_BLOCK))
-                {
+                for (number, block) in values.chunks_mut(CPU_BLOCK).enumerate() {
+                    let before = reducer.combine(before, starts[number]);
                     block.iter_mut().for_each(|value| *value = reducer.combine(before, *value));
-                    write(start, block);
+                    write(first + number * CPU_BLOCK, block);
                 }
                 reducer.combine(before, total)
             },

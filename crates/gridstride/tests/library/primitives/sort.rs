@@ -68,7 +68,7 @@ fn check_type<K: Scalar>(device: &Device) -> Outcome {
 #[device]
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Star {
-    name: [u8; 3],
+    name: [u8; 4],
     brightness: f64,
     place: [f32; 5],
 }
@@ -86,7 +86,7 @@ impl Compare<Star> for NearestTo {
 
 fn stars(len: usize) -> Vec<Star> {
     let star =
-        |i| Star { name: [i as u8; 3], brightness: (i * 37 % 101) as f64, place: [i as f32; 5] };
+        |i| Star { name: [i as u8; 4], brightness: (i * 37 % 101) as f64, place: [i as f32; 5] };
     (0..len).map(star).collect()
 }
 
