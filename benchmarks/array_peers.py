@@ -86,6 +86,9 @@ def works(device: str, task: str, sizes: list[int]) -> dict[str, Work]:
         length, width, rows = sizes
         indices = uniform(device, length * width, length, rows, torch.int64)
         out = torch.zeros(rows, width, device=device)
+        if device == "cpu":
+            return {"PyTorch": lambda: out.index_add_(0, indices, x)}
+        # On a GPU, `index_add_` adds atomically, in an order that differs between runs.
         return {"PyTorch": lambda: out.index_put_((indices,), x, accumulate=True)}
     if task == "argsort":
         return {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::{fmt, ptr};
 
 use gridstride_lang::param::{Axes, Output, Region, Storage, StorageMut};
-use gridstride_lang::{Element, element};
+use gridstride_lang::{Element, ScalarType, element};
 
 pub(crate) use allocation::Allocation;
 pub use offsets::Offsets;
@@ -42,6 +42,9 @@ impl<T: Element> Buffer<T> {
         let buffer = Self::allocate(stream, len)?;
         if stream.device() == DeviceId::Sim {
             sim::unwritten::watch(buffer.memory.address, buffer.bytes());
+        } else if T::ELEMENT.scalars().iter().any(|(_, ty)| *ty == ScalarType::Bool) {
+            // A kernel that faults leaves elements unwritten, and stale bytes are no `bool`.
+            buffer.memory.zero_from(0)?;
         }
         Ok(buffer)
     }

@@ -215,7 +215,26 @@ fn groups() -> impl Iterator<Item = (usize, usize)> {
     .into_iter()
 }
 
+#[kernel]
+fn match_bytes(grid: Grid, width: usize, x: &[u8], peers: Atomics<u32>) {
+    peers[grid.index()] = grid.lanes(width).match_any(x[grid.index()]);
+}
+
 on_every_device!(
+    fn bytes_are_matched_in_each_group(device: &Device) {
+        // They differ from each other in single bits.
+        let x = Vec::from_iter((0..64_usize).map(|i| (0x100 >> (i * i % 11)) as u8));
+        for width in [4, 32] {
+            let (stored, mut peers) = (buffer(device, x.clone()), Buffer::zeros(device, 64)?);
+            match_bytes::launch(device, Shape::new(1, 64), (width, &stored, &mut peers))?;
+            let expected = (0..64).map(|i| {
+                let group = &x[i / width * width..][..width];
+                (0..width).map(|rank| u32::from(group[rank] == x[i]) << rank).sum::<u32>()
+            });
+            assert_eq!(peers.to_vec()?, Vec::from_iter(expected));
+        }
+    }
+
     fn the_stride_visits_each_index_once(device: &Device) {
         let shapes = [
             Shape::new(1, 32),

@@ -6,7 +6,7 @@ use gridstride::{
 };
 use proptest::collection::vec;
 
-use crate::support::{assert_fails, buffer, for_all, reseeded, running, size};
+use crate::support::{ScanKind, assert_fails, buffer, for_all, reseeded, size};
 
 /// The map from `x` to `a * x + b`, as `(a, b)`.
 pub type Affine = (u32, u32);
@@ -147,12 +147,10 @@ on_every_device!(
             let (device, values) = (&reseeded(device, seed as u64), maps(len));
             let (x, mut out) =
                 (buffer(device, values.clone()), Buffer::<Affine>::zeros(device, len)?);
-            let expected = running(Compose, &values).into_iter();
-            let (scan, expected): (_, Vec<_>) = match seed % 2 {
-                0 => (Scan::inclusive(Compose), expected.map(|it| it.inclusive).collect()),
-                _ => (Scan::exclusive(Compose), expected.map(|it| it.exclusive).collect()),
-            };
-            assert_eq!(item::scan(device, scan, (&x,), &mut out)?.read()?, composed(&values));
+            let (kind, total) = (ScanKind(seed), composed(&values));
+            let total = if kind.is_reversed() { composed(values.iter().rev()) } else { total };
+            assert_eq!(item::scan(device, kind.of(Compose), (&x,), &mut out)?.read()?, total);
+            let expected = kind.expected(Compose, &values);
             assert!(out.to_vec()? == expected, "length {len}");
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::{env, io, thread};
 
 use gridstride::sparse::CsrMatrix;
-use gridstride::{Buffer, Device, DeviceId, Element, Prefix, Reducer, SimOptions};
+use gridstride::{Buffer, Device, DeviceId, Element, Prefix, Reducer, Scan, SimOptions};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -116,6 +116,33 @@ pub fn running<V: Element>(reducer: impl Reducer<V>, values: &[V]) -> Vec<Prefix
         Some(Prefix { exclusive, inclusive: *total })
     };
     values.iter().scan(reducer.identity(), step).collect()
+}
+
+/// One of the four kinds of scan.
+#[derive(Clone, Copy)]
+pub struct ScanKind(pub usize);
+
+impl ScanKind {
+    pub fn is_reversed(self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    pub fn of<R: Element>(self, reducer: R) -> Scan<R> {
+        let scan =
+            if self.0 & 1 == 0 { Scan::inclusive(reducer) } else { Scan::exclusive(reducer) };
+        if self.is_reversed() { scan.reversed() } else { scan }
+    }
+
+    pub fn expected<V: Element>(self, reducer: impl Reducer<V>, values: &[V]) -> Vec<V> {
+        let turn = |mut values: Vec<V>| {
+            if self.is_reversed() {
+                values.reverse();
+            }
+            values
+        };
+        let prefixes = running(reducer, &turn(values.to_vec())).into_iter();
+        turn(prefixes.map(|it| if self.0 & 1 == 0 { it.inclusive } else { it.exclusive }).collect())
+    }
 }
 
 /// A matrix with the entries of `rows` that are not zero.

@@ -6,7 +6,7 @@ use gridstride::{
 };
 
 use crate::reductions::{Affine, Compose, composed, maps};
-use crate::support::{assert_fails, buffer, reseeded, running, size};
+use crate::support::{ScanKind, assert_fails, buffer, reseeded, size};
 
 #[kernel]
 fn softmax<T: Float>(mut team: Team, x: View<T, 2>, mut y: TeamSlice<T>, peak: &mut T::Wide) {
@@ -18,8 +18,8 @@ fn softmax<T: Float>(mut team: Team, x: View<T, 2>, mut y: TeamSlice<T>, peak: &
 }
 
 #[kernel]
-fn scan_segments(mut team: Team, mut x: TeamSlice<Affine>) -> Affine {
-    team.scan_in_place(&mut x, Scan::exclusive(Compose))
+fn scan_segments(mut team: Team, mut x: TeamSlice<Affine>, scan: Scan<Compose>) -> Affine {
+    team.scan_in_place(&mut x, scan)
 }
 
 /// Sorts a row of small numbers by counting, which takes every kind of step.
@@ -148,19 +148,18 @@ on_every_device!(
 
     fn a_team_scans_a_segment_in_order(device: &Device) {
         let (bounds, values) = ([0, 0, 1, 64, 129, 129, 700, 731], maps(731));
-        for threads in [32, 64, 160] {
+        for (kind, threads) in (0..4).map(ScanKind).zip([32, 160, 64, 160]) {
             let device = &reseeded(device, threads as u64);
             let (offsets, mut x) = (Offsets::new(device, &bounds)?, buffer(device, values.clone()));
             let total = scan_segments::reduce(
                 device,
                 Teams::new(7).size(threads),
                 Compose,
-                (x.segments(&offsets),),
+                (x.segments(&offsets), kind.of(Compose)),
             )?;
-            assert_eq!(total.read()?, composed(&values));
-            let expected =
-                bounds.windows(2).flat_map(|pair| running(Compose, &values[pair[0]..pair[1]]));
-            assert!(x.to_vec()?.into_iter().eq(expected.map(|it| it.exclusive)));
+            assert!(kind.is_reversed() || total.read()? == composed(&values));
+            let scanned = |pair: &[usize]| kind.expected(Compose, &values[pair[0]..pair[1]]);
+            assert!(x.to_vec()?.into_iter().eq(bounds.windows(2).flat_map(scanned)));
         }
     }
 

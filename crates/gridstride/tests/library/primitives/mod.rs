@@ -18,6 +18,7 @@ use gridstride::{
     Buffer, BufferView, Device, DeviceId, Element, Reduced, Reducer, Scalar, Strided, device,
 };
 
+use crate::reductions::{Affine, Compose};
 use crate::support::{Outcome, buffer, reseeded, size};
 
 /// Lengths around the ends of the first tile, whatever its size on this device, and a few of
@@ -110,25 +111,6 @@ fn first<T: Element>(out: &Buffer<T>, count: &Reduced<usize>) -> Vec<T> {
     out.to_vec().unwrap()[..count.read().unwrap()].to_vec()
 }
 
-/// The function `x ↦ a·x + b`.
-type Affine = (u32, u32);
-
-/// Applies one function after the other. It is exact, and shows any operand that is out of order.
-#[device]
-#[derive(Clone, Copy)]
-struct Then;
-
-#[device]
-impl Reducer<Affine> for Then {
-    fn identity(self) -> Affine {
-        (1, 0)
-    }
-
-    fn combine(self, (a, b): Affine, (c, d): Affine) -> Affine {
-        (a * c, b * c + d)
-    }
-}
-
 #[device]
 #[derive(Clone, Copy)]
 struct ToAffine;
@@ -147,7 +129,7 @@ fn affines(rng: &mut Rng, len: usize) -> Vec<Affine> {
 }
 
 fn total(functions: impl IntoIterator<Item = Affine>) -> Affine {
-    functions.into_iter().fold(Then.identity(), |a, b| Then.combine(a, b))
+    functions.into_iter().fold(Compose.identity(), |a, b| Compose.combine(a, b))
 }
 
 /// Numbers with three axes, which may be permuted, reversed, broadcast or have gaps.

@@ -44,7 +44,7 @@ on_every_device!(
             let (view, x) =
                 (stored.view([len + 4])?.slice(0, skip..skip + len)?, &x[skip..][..len]);
             let expected = total(x.iter().enumerate().map(|(i, it)| ToAffine.apply(*it, i)));
-            assert_eq!(map_reduce(device, &view, ToAffine, Then)?.read()?, expected, "{len}");
+            assert_eq!(map_reduce(device, &view, ToAffine, Compose)?.read()?, expected, "{len}");
             let sum = x.iter().fold(0_u32, |sum, it| sum.wrapping_add(*it));
             assert_eq!(reduce(device, &view, Sum)?.read()?, sum, "{len}");
             Ok(())
@@ -55,7 +55,7 @@ on_every_device!(
         on_cubes(device, |device, cube, axis| {
             let lines = || cube.lines(axis).map(|line| line.into_iter().map(|at| cube.get(at)));
             let mut out = output(device, lines().count());
-            map_reduce_axis(device, cube.view(), axis, ToAffine, Then, &mut out)?;
+            map_reduce_axis(device, cube.view(), axis, ToAffine, Compose, &mut out)?;
             let expected =
                 lines().map(|it| total(it.enumerate().map(|(i, x)| ToAffine.apply(x, i))));
             assert_same::<Affine>(&out.to_vec()?, &Vec::from_iter(expected));
@@ -86,7 +86,7 @@ on_every_device!(
         let stored = buffer(device, x.clone());
         for (shape, axis, step) in [([2, long * 6], 1, 1), ([long, 12], 0, 12)] {
             let (mut out, len) = (output(device, shape[1 - axis]), shape[axis]);
-            map_reduce_axis(device, stored.view(shape)?, axis, ToAffine, Then, &mut out)?;
+            map_reduce_axis(device, stored.view(shape)?, axis, ToAffine, Compose, &mut out)?;
             let item = |line, i| x[if axis == 1 { line * len } else { line } + i * step];
             let line = |line| total((0..len).map(|i| ToAffine.apply(item(line, i), i)));
             assert_same::<Affine>(&out.to_vec()?, &Vec::from_iter((0..out.len()).map(line)));

@@ -4,42 +4,19 @@ use gridstride::primitives::{map_scan_axis, scan, scan_axis};
 use gridstride::{Max, Scan, Sum, f16};
 
 use super::*;
-use crate::support::{assert_fails, running};
+use crate::support::{ScanKind, assert_fails};
 
-/// One of the four kinds of scan.
-#[derive(Clone, Copy)]
-pub struct Kind(pub usize);
-
-impl Kind {
-    pub fn of<R: Element>(self, reducer: R) -> Scan<R> {
-        let scan =
-            if self.0 & 1 == 0 { Scan::inclusive(reducer) } else { Scan::exclusive(reducer) };
-        if self.0 & 2 == 0 { scan } else { scan.reversed() }
-    }
-
-    pub fn expected<V: Element>(self, reducer: impl Reducer<V>, values: &[V]) -> Vec<V> {
-        let turn = |mut values: Vec<V>| {
-            if self.0 & 2 != 0 {
-                values.reverse();
-            }
-            values
-        };
-        let prefixes = running(reducer, &turn(values.to_vec())).into_iter();
-        turn(prefixes.map(|it| if self.0 & 1 == 0 { it.inclusive } else { it.exclusive }).collect())
-    }
-}
-
-fn check_cube(device: &Device, cube: &Cube, axis: usize, kind: Kind) -> Outcome {
+fn check_cube(device: &Device, cube: &Cube, axis: usize, kind: ScanKind) -> Outcome {
     let ([_, rows, columns], len) = (cube.shape, cube.shape.iter().product());
     let (mut functions, mut sums) = (output(device, len), output(device, len));
-    map_scan_axis(device, cube.view(), axis, ToAffine, kind.of(Then), &mut functions)?;
+    map_scan_axis(device, cube.view(), axis, ToAffine, kind.of(Compose), &mut functions)?;
     scan_axis(device, cube.view(), axis, kind.of(Sum), &mut sums)?;
 
     let (mut expected_functions, mut expected_sums) = (vec![(0, 0); len], vec![0; len]);
     for line in cube.lines(axis) {
         let items = Vec::from_iter(line.iter().map(|at| cube.get(*at)));
         let mapped = Vec::from_iter(items.iter().enumerate().map(|(i, it)| ToAffine.apply(*it, i)));
-        let results = kind.expected(Then, &mapped).into_iter().zip(kind.expected(Sum, &items));
+        let results = kind.expected(Compose, &mapped).into_iter().zip(kind.expected(Sum, &items));
         for ([i, j, k], result) in line.into_iter().zip(results) {
             let at = (i * rows + j) * columns + k;
             (expected_functions[at], expected_sums[at]) = result;
@@ -53,9 +30,10 @@ fn check_cube(device: &Device, cube: &Cube, axis: usize, kind: Kind) -> Outcome 
 on_every_device!(
     fn a_scan_keeps_the_order_of_its_items(device: &Device) {
         at_every_length(device, |device, len, rng| {
-            let (kind, x, mut out) = (Kind(rng.usize(..4)), affines(rng, len), output(device, len));
-            scan(device, &buffer(device, x.clone()), kind.of(Then), &mut out)?;
-            assert_same::<Affine>(&out.to_vec()?, &kind.expected(Then, &x));
+            let (kind, x, mut out) =
+                (ScanKind(rng.usize(..4)), affines(rng, len), output(device, len));
+            scan(device, &buffer(device, x.clone()), kind.of(Compose), &mut out)?;
+            assert_same::<Affine>(&out.to_vec()?, &kind.expected(Compose, &x));
 
             let (skip, x, mut out) = (rng.usize(..5), numbers(rng, len + 4), output(device, len));
             let stored = buffer(device, x.clone());
@@ -73,13 +51,13 @@ on_every_device!(
     fn tiles_look_back_over_three_levels(device: &Device) {
         let len = size(device, 192 * 1030, 8192 * 1100 + 5);
         let (x, mut out) = (affines(&mut Rng::with_seed(1), len), output(device, len));
-        scan(device, &buffer(device, x.clone()), Scan::inclusive(Then), &mut out)?;
-        assert_same::<Affine>(&out.to_vec()?, &Kind(0).expected(Then, &x));
+        scan(device, &buffer(device, x.clone()), Scan::inclusive(Compose), &mut out)?;
+        assert_same::<Affine>(&out.to_vec()?, &ScanKind(0).expected(Compose, &x));
     }
 
     fn any_view_is_scanned_along_any_axis(device: &Device) {
         on_cubes(device, |device, cube, axis| {
-            check_cube(device, cube, axis, Kind(cube.numbers[0] as usize))
+            check_cube(device, cube, axis, ScanKind(cube.numbers[0] as usize))
         })?;
     }
 
@@ -95,7 +73,7 @@ on_every_device!(
                 device,
                 &Cube { numbers, buffer, origin: 0, shape, strides },
                 1,
-                Kind(kind),
+                ScanKind(kind),
             )?;
         }
     }
@@ -104,9 +82,9 @@ on_every_device!(
         let (functions, apart) = ([(2, 1), (3, 0), (1, 5), (2, 2)], size(device, 300, 30_000));
         for step in [1, apart] {
             let spread = (0..4 * step)
-                .map(|i| if i % step == 0 { functions[i / step] } else { Then.identity() });
+                .map(|i| if i % step == 0 { functions[i / step] } else { Compose.identity() });
             let mut out = output::<Affine>(device, 4 * step);
-            scan(device, &buffer(device, spread), Scan::inclusive(Then), &mut out)?;
+            scan(device, &buffer(device, spread), Scan::inclusive(Compose), &mut out)?;
             let found = Vec::from_iter(out.to_vec()?.into_iter().step_by(step));
             assert_eq!(found, [(2, 1), (6, 3), (6, 8), (12, 18)]);
         }
@@ -126,8 +104,8 @@ on_every_device!(
     fn bytes_are_scanned(device: &Device) {
         let x = Vec::from_iter((0..5003_u32).map(|i| (i * 7 % (i / 20 + 1)) as u8));
         let mut out = output::<u8>(device, x.len());
-        scan(device, &buffer(device, x.clone()), Kind(2).of(Max), &mut out)?;
-        assert_same(&out.to_vec()?, &Kind(2).expected(Max, &x));
+        scan(device, &buffer(device, x.clone()), ScanKind(2).of(Max), &mut out)?;
+        assert_same(&out.to_vec()?, &ScanKind(2).expected(Max, &x));
     }
 
     fn a_scan_of_floats_repeats(device: &Device) {

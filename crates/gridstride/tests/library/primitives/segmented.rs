@@ -6,9 +6,8 @@ use gridstride::primitives::{
 };
 use gridstride::{Atomics, Offsets, Sum, f16};
 
-use super::scan::Kind;
 use super::*;
-use crate::support::assert_fails;
+use crate::support::{ScanKind, assert_fails};
 
 #[device]
 #[derive(Clone, Copy)]
@@ -64,7 +63,7 @@ on_every_device!(
         at_every_length(device, |device, len, rng| {
             let (ends, x, sums) = (any_offsets(rng, len), affines(rng, len), numbers(rng, len));
             let (offsets, mut out) = (Offsets::new(device, &ends)?, output(device, ends.len() - 1));
-            segmented_reduce(device, &buffer(device, x.clone()), &offsets, Then, &mut out)?;
+            segmented_reduce(device, &buffer(device, x.clone()), &offsets, Compose, &mut out)?;
             let expected = ends.windows(2).map(|it| total(x[it[0]..it[1]].to_vec()));
             assert_same::<Affine>(&out.to_vec()?, &Vec::from_iter(expected));
 
@@ -95,10 +94,17 @@ on_every_device!(
 
     fn each_segment_is_scanned_on_its_own(device: &Device) {
         at_every_length(device, |device, len, rng| {
-            let (kind, ends, x) = (Kind(rng.usize(..4)), any_offsets(rng, len), affines(rng, len));
+            let (kind, ends, x) =
+                (ScanKind(rng.usize(..4)), any_offsets(rng, len), affines(rng, len));
             let (offsets, mut out) = (Offsets::new(device, &ends)?, output(device, len));
-            segmented_scan(device, &buffer(device, x.clone()), &offsets, kind.of(Then), &mut out)?;
-            let expected = ends.windows(2).flat_map(|it| kind.expected(Then, &x[it[0]..it[1]]));
+            segmented_scan(
+                device,
+                &buffer(device, x.clone()),
+                &offsets,
+                kind.of(Compose),
+                &mut out,
+            )?;
+            let expected = ends.windows(2).flat_map(|it| kind.expected(Compose, &x[it[0]..it[1]]));
             assert_same::<Affine>(&out.to_vec()?, &Vec::from_iter(expected));
             Ok(())
         })?;
@@ -110,7 +116,7 @@ on_every_device!(
         let (mut sums, mut counts) = (output::<f16>(device, 3), output::<f16>(device, 3005));
         segmented_reduce(device, &ones, &offsets, Sum, &mut sums)?;
         assert_eq!(sums.to_vec()?, [5.0, 0.0, 3000.0].map(f16::from_f32));
-        segmented_scan(device, &ones, &offsets, Kind(0).of(Sum), &mut counts)?;
+        segmented_scan(device, &ones, &offsets, ScanKind(0).of(Sum), &mut counts)?;
         let expected = (1..=5).chain(1..=3000).map(|count| f16::from_f32(count as f32));
         assert_same(&counts.to_vec()?, &Vec::from_iter(expected));
     }

@@ -70,7 +70,7 @@ on_every_device!(
             assert_same(&first(&lengths, &count), &Vec::from_iter(expected().map(<[_]>::len)));
 
             let (mut out, mut totals) = (output(device, len), output::<Affine>(device, len));
-            let count = reduce_by_key(device, (&keys, &values), Then, (&mut out, &mut totals))?;
+            let count = reduce_by_key(device, (&keys, &values), Compose, (&mut out, &mut totals))?;
             assert_same(&first(&out, &count), &heads);
             let expected = expected().map(|run| total(run.iter().map(|it| it.1)));
             assert_same(&first(&totals, &count), &Vec::from_iter(expected));
