@@ -47,7 +47,7 @@ impl Level {
     }
 }
 
-/// Runs `work`, compiled for the best [`Level`]. That reaches only the code that is inlined into
+/// Runs `work`, compiled for the best set of vectors. That reaches only the code that is inlined into
 /// it, so `work` and what it calls must be `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
