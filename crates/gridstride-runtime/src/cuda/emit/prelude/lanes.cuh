@@ -8,15 +8,16 @@ SHUFFLE(shuffle_up, __shfl_up_sync)
 SHUFFLE(shuffle_down, __shfl_down_sync)
 SHUFFLE(shuffle_xor, __shfl_xor_sync)
 // The instruction takes a step for each distinct value. For a byte, a vote on each bit is faster.
+// That takes a whole warp: with a mask that it cannot know, ptxas runs out of predicates.
 GENERIC u32 match(u32 mask, T value) {
-  if constexpr (sizeof(T) > 1) return __match_any_sync(mask, to_word(value));
-  u32 peers = __ballot_sync(mask, true) & mask;
+  if (sizeof(T) > 1 || mask != ~0u) return __match_any_sync(mask, to_word(value));
+  u32 peers = __ballot_sync(~0u, true);
 #pragma unroll
   for (u32 bit = 1; bit < 256; bit *= 2) {
     u32 agree;
     asm volatile("{ .reg .pred p; .reg .b32 t; and.b32 t, %1, %2; setp.ne.u32 p, t, 0;"
-                 " vote.sync.ballot.b32 %0, p, %3; @!p not.b32 %0, %0; }"
-                 : "=r"(agree) : "r"((u32)to_word(value)), "r"(bit), "r"(mask));
+                 " vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"
+                 : "=r"(agree) : "r"((u32)to_word(value)), "r"(bit));
     peers &= agree;
   }
   return peers;
