@@ -1,13 +1,16 @@
 //! The kernel layer. A kernel gets ready buffers and computes; it checks only what soundness needs.
 //! For a parallel primitive that is all of its arguments, so those are exported as they are.
 //!
-//! This crate knows nothing of arrays or gradients. Depend on `gridstride`, not on this.
+//! This crate knows nothing of `Array` or gradients. Depend on `gridstride`, not on this.
 
 // Lets the macros' paths resolve here as they do in a user's crate.
 extern crate gridstride_runtime as gridstride;
 
 mod arguments;
 pub mod blas;
+pub mod by_dtype;
+mod dtype;
+pub mod elementwise;
 pub mod functions;
 pub mod histogram;
 mod lines;
@@ -20,6 +23,7 @@ pub mod select;
 pub mod sort;
 pub mod sparse;
 
+pub use dtype::{DType, HasDType};
 use gridstride_runtime::{DeviceId, Result, Stream};
 
 /// One typed interface to a computation: the struct holds the arguments.

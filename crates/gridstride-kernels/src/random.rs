@@ -38,6 +38,12 @@ impl Philox {
         [a, b, c, d]
     }
 
+    /// The first 64 of those bits.
+    pub(crate) fn word(self, index: usize) -> u64 {
+        let bits = self.bits(index);
+        (bits[0] as u64) << 32 | bits[1] as u64
+    }
+
     /// The first 24 of those bits, as a number from 0 up to, but not including, 1.
     pub fn uniform_f32(self, index: usize) -> f32 {
         (self.bits(index)[0] >> 8) as f32 / const { (1 << 24) as f32 }
@@ -45,7 +51,6 @@ impl Philox {
 
     /// The first 53 of those bits, as a number from 0 up to, but not including, 1.
     pub fn uniform_f64(self, index: usize) -> f64 {
-        let bits = self.bits(index);
-        ((bits[0] as u64) << 21 | (bits[1] >> 11) as u64) as f64 / const { (1_u64 << 53) as f64 }
+        (self.word(index) >> 11) as f64 / const { (1_u64 << 53) as f64 }
     }
 }

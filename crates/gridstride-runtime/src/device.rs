@@ -66,6 +66,12 @@ impl Device {
         Ok(Self(Stream::new(Queue::Cuda(cuda::Stream::new(cuda::Gpu::get(ordinal)?)?))))
     }
 
+    /// The same GPU on CUDA's legacy default stream. Its work is then in order with that of other
+    /// libraries that use their defaults, such as PyTorch and CuPy.
+    pub fn cuda_on_default_stream(ordinal: usize) -> Result<Self> {
+        Ok(Self(Stream::new(Queue::Cuda(cuda::Stream::legacy(cuda::Gpu::get(ordinal)?)?))))
+    }
+
     /// The first GPU if it can be used, else the CPU.
     ///
     /// If it passes over a GPU, it says why on standard error, once.

@@ -20,13 +20,14 @@ mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use buffer::{Buffer, Offsets, Reduced, Staged};
+pub use buffer::{Buffer, Memory, Offsets, Reduced, Staged};
+pub use cuda::libraries;
 pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};
 pub use graph::Graph;
 pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
 pub use launch::{
-    Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling, Tuning, Work,
+    Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling, Tuning, Work, formula,
 };
 pub use sim::SimOptions;
 pub use stream::Stream;

@@ -92,6 +92,12 @@ impl Stream {
         self.as_cuda().map_or(Ok(()), cuda::Stream::wait)
     }
 
+    /// On a GPU: the `CUstream`, where 1 is the legacy default stream.
+    #[doc(hidden)]
+    pub fn cuda_handle(&self) -> Option<usize> {
+        self.as_cuda().map(cuda::Stream::address)
+    }
+
     /// The size of the device, for choosing a launch's shape.
     #[doc(hidden)]
     pub fn limits(&self) -> Limits {

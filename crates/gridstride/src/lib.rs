@@ -19,15 +19,23 @@
 //! ```
 //!
 //! [`macro@kernel`] describes the kernel language. [`primitives`] reduce, scan, select, sort and
-//! merge buffers. [`solve`] solves [`sparse`] linear systems, which [`io`] reads from files.
+//! merge buffers. [`mod@array`] has arrays like NumPy's, with [`linalg`], [`fft`] and [`random`].
+//! [`solve`] solves [`sparse`] linear systems. [`io`] reads and writes files.
 
+pub mod array;
+pub mod fft;
 pub mod io;
+pub mod linalg;
 pub mod primitives;
+pub mod random;
+mod routines;
 pub mod solve;
 pub mod sparse;
 pub mod vector;
 
+pub use array::Array;
 pub use gridstride_kernels::random::Philox;
+pub use gridstride_kernels::{DType, HasDType};
 pub use gridstride_lang::cell::{Atomic, AtomicView, Atomics, Order, Volatile, Volatiles, fence};
 pub use gridstride_lang::fault::{AccessKind, Fault, FaultKind, Site, ThreadId};
 pub use gridstride_lang::param::{Output, Param, Parts, Storage, StorageMut};

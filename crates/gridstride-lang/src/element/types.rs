@@ -77,6 +77,21 @@ impl ElementType {
         }
     }
 
+    /// Whether one of the scalars is a `bool`.
+    pub const fn has_bool(&self) -> bool {
+        match self.kind {
+            Kind::Array(item, _) => item.has_bool(),
+            Kind::Record(_, mut fields) => loop {
+                let [field, rest @ ..] = fields else { break false };
+                if field.ty.has_bool() {
+                    break true;
+                }
+                fields = rest;
+            },
+            _ => matches!(self.as_scalar(), Some(ScalarType::Bool)),
+        }
+    }
+
     /// The number of scalars.
     pub const fn count(&self) -> usize {
         self.census().0

@@ -174,9 +174,24 @@ impl Expr {
         }
     }
 
+    /// Whether this is less than `other`.
+    pub fn is_below(self, other: impl Into<Self>) -> Self {
+        Self::op(Op::Lt, [self, other.into()])
+    }
+
+    /// Whether this equals `other`.
+    pub fn equals(self, other: impl Into<Self>) -> Self {
+        Self::op(Op::Eq, [self, other.into()])
+    }
+
+    /// `if self { then } else { otherwise }`.
+    pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
+        Self::op(Op::Select, [self, then.into(), otherwise.into()])
+    }
+
     /// The lesser of two integers.
     pub fn min(self, other: Self) -> Self {
-        Self::op(Op::Select, [Self::op(Op::Lt, [self.clone(), other.clone()]), self, other])
+        self.clone().is_below(&other).select(self, other)
     }
 
     /// Converts the value.
@@ -211,5 +226,51 @@ impl Expr {
             Self::Const(_, bits) => Some(*bits),
             _ => None,
         }
+    }
+}
+
+impl From<usize> for Expr {
+    fn from(value: usize) -> Self {
+        Self::constant(value)
+    }
+}
+
+impl From<&Self> for Expr {
+    fn from(expr: &Self) -> Self {
+        expr.clone()
+    }
+}
+
+/// Rust's operators write down the IR's. Nothing checks a divisor.
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident,)*) => {$(
+        impl<Other: Into<Expr>> std::ops::$trait<Other> for Expr {
+            type Output = Expr;
+
+            fn $method(self, other: Other) -> Expr {
+                Expr::op(Op::$op, [self, other.into()])
+            }
+        }
+
+        impl<Other: Into<Expr>> std::ops::$trait<Other> for &Expr {
+            type Output = Expr;
+
+            fn $method(self, other: Other) -> Expr {
+                Expr::op(Op::$op, [self.clone(), other.into()])
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem, Shl shl Shl, Shr shr Shr,
+    BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor,
+}
+
+impl std::ops::Not for Expr {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self::op(Op::Not, [self])
     }
 }

@@ -108,6 +108,18 @@ impl Builder {
         Ok(Value::UNIT)
     }
 
+    /// Writes down `if condition { build(true) } else { build(false) }`.
+    pub fn either(
+        &mut self,
+        condition: Expr,
+        mut build: impl FnMut(&mut Self, bool) -> Lowered,
+    ) -> Lowered {
+        let (_, then) = self.nested(|builder| build(builder, true))?;
+        let (_, otherwise) = self.nested(|builder| build(builder, false))?;
+        self.push(Stmt::If { condition, then, otherwise });
+        Ok(Value::UNIT)
+    }
+
     /// Jumps, with the value of `node`, to the exit that `find` picks.
     fn leave(
         &mut self,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
-use super::{ColumnMajor, Layout, RowMajor, Strided, dense};
+use super::{ColumnMajor, Layout, RowMajor, Strided, are_apart, dense};
 use crate::Element;
 use crate::param::{Axes, MAX_RANK, Output, Region, Storage, StorageMut};
 
@@ -50,7 +50,8 @@ impl<'a, T: Element, const N: usize> BufferView<'a, T, N, Strided> {
         shape: [usize; N],
         strides: [isize; N],
     ) -> Result<Self> {
-        Self::within(storage.region(), origin, shape, strides)
+        // SAFETY: the region is the storage's.
+        unsafe { Self::within(storage.region(), origin, shape, strides) }
     }
 }
 
@@ -63,13 +64,9 @@ impl<'a, T: Element, const N: usize> BufferViewMut<'a, T, N, Strided> {
         shape: [usize; N],
         strides: [isize; N],
     ) -> Result<Self> {
-        let view = Self::within((*storage).region(), origin, shape, strides)?;
-        let mut axes: [_; N] = std::array::from_fn(|k| (strides[k].unsigned_abs(), shape[k]));
-        axes.sort_unstable();
-        let reach = axes.iter().filter(|(_, extent)| *extent > 1).try_fold(0, |reach, axis| {
-            (axis.0 > reach).then(|| reach.saturating_add(axis.0.saturating_mul(axis.1 - 1)))
-        });
-        require(reach.is_some() || shape.contains(&0), || {
+        // SAFETY: the storage is borrowed uniquely, and the view is dropped unless its elements are apart.
+        let view = unsafe { Self::within((*storage).region(), origin, shape, strides)? };
+        require(are_apart(&shape, &strides), || {
             format!("view: with shape {shape:?} and strides {strides:?}, elements may overlap")
         })?;
         Ok(view)
@@ -97,7 +94,14 @@ impl<'a, T: Element, const N: usize, L: Layout, A> BufferView<'a, T, N, L, A> {
         Ok(Self::new(region, 0, shape, strides))
     }
 
-    fn within(
+    /// Elements of `region`, if all lie within it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`dense`](Self::dense). The strides fit the layout, and if the view is [`Writable`], no
+    /// two indices share an element.
+    #[doc(hidden)]
+    pub unsafe fn within(
         region: Region<'a>,
         origin: usize,
         shape: [usize; N],

@@ -74,3 +74,14 @@ pub fn dense(shape: &[usize], is_column_major: bool, strides: &mut [isize]) -> O
     }
     Some(if shape.contains(&0) { 0 } else { len as usize })
 }
+
+/// Whether each stride steps over the reach of all smaller ones, so that no indices share an element.
+pub fn are_apart(shape: &[usize], strides: &[isize]) -> bool {
+    let axes = strides.iter().map(|stride| stride.unsigned_abs()).zip(shape.iter().copied());
+    let mut axes = Vec::from_iter(axes.filter(|(_, extent)| *extent > 1));
+    axes.sort_unstable();
+    let reach = axes.iter().try_fold(0_usize, |reach, &(stride, extent)| {
+        (stride > reach).then(|| reach.saturating_add(stride.saturating_mul(extent - 1)))
+    });
+    reach.is_some() || shape.contains(&0)
+}

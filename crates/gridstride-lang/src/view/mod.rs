@@ -9,7 +9,7 @@ use std::ops::{Index, Range};
 use gridstride_macros::device;
 
 pub use host::{BufferView, BufferViewMut, ReadOnly, ViewError, Writable};
-pub use layout::{ColumnMajor, Layout, RowMajor, Strided, dense};
+pub use layout::{ColumnMajor, Layout, RowMajor, Strided, are_apart, dense};
 
 use crate::Element;
 use crate::ScalarType;

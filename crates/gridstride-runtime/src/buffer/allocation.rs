@@ -14,9 +14,10 @@ pub struct Allocation {
     /// Where it was made and will be freed. All work on it is ordered with this.
     pub home: Stream,
     pub address: u64,
-    bytes: usize,
-    /// On `cpu` and `sim`.
-    host: Option<HostMemory>,
+    pub(super) bytes: usize,
+    owner: Owner,
+    /// Whether another library may have queued work on it, on a stream that we do not know.
+    pub(super) is_lent: AtomicBool,
     /// Whether a graph has used it, and may touch it whoever has borrowed its buffer. It is set
     /// under such a borrow, so whoever could conflict later has seen it.
     is_in_graph: AtomicBool,
@@ -24,24 +25,61 @@ pub struct Allocation {
     captures: [AtomicUsize; 2],
 }
 
+enum Owner {
+    Host { _freed_on_drop: HostMemory },
+    Gpu,
+    /// Another library, which gets it back when this is dropped.
+    Foreign { _keeper: Box<dyn Send + Sync> },
+    Gone,
+}
+
 impl Allocation {
     /// Zeros on the host. On a GPU, the caller must write every byte before any is read.
     pub fn new(stream: &Stream, bytes: u128) -> Result<Arc<Self>> {
+        Self::allocate(stream, bytes, true)
+    }
+
+    /// The caller must write every byte before any is read, which `sim` checks.
+    pub fn uninit(stream: &Stream, bytes: u128) -> Result<Arc<Self>> {
+        let is_watched = stream.device() == DeviceId::Sim;
+        let memory = Self::allocate(stream, bytes, is_watched)?;
+        if is_watched {
+            sim::unwritten::watch(memory.address, bytes as usize);
+        }
+        Ok(memory)
+    }
+
+    fn allocate(stream: &Stream, bytes: u128, is_zero_on_host: bool) -> Result<Arc<Self>> {
         let too_large = || Error::OutOfMemory { device: stream.device(), bytes };
         // An atomic access to a small scalar takes the whole word around it.
         let bytes = usize::try_from(bytes.next_multiple_of(4)).map_err(|_| too_large())?;
         let allocate = || match stream.as_cuda() {
-            Some(_) if bytes == 0 => Ok((0, None)),
-            Some(cuda) => Ok::<_, Error>((cuda.allocate(bytes)?.ok_or_else(too_large)?, None)),
+            Some(_) if bytes == 0 => Ok((0, Owner::Gone)),
+            Some(cuda) => Ok::<_, Error>((cuda.allocate(bytes)?.ok_or_else(too_large)?, Owner::Gpu)),
             None => {
-                let memory = HostMemory::zeroed(bytes).ok_or_else(too_large)?;
-                Ok((memory.address(), Some(memory)))
+                let memory = HostMemory::new(bytes, is_zero_on_host).ok_or_else(too_large)?;
+                Ok((memory.address(), Owner::Host { _freed_on_drop: memory }))
             }
         };
-        let (address, host) =
+        let (address, owner) =
             profile::on_host("memory", "allocate", || profile::size(bytes), allocate)?;
-        let (is_in_graph, captures) = Default::default();
-        Ok(Arc::new(Self { home: stream.direct(), address, bytes, host, is_in_graph, captures }))
+        Ok(Self::owned_by(owner, stream, address, bytes))
+    }
+
+    /// Memory that lasts as long as `keeper`.
+    pub fn foreign(
+        stream: &Stream,
+        address: u64,
+        bytes: usize,
+        keeper: Box<dyn Send + Sync>,
+    ) -> Arc<Self> {
+        Self::owned_by(Owner::Foreign { _keeper: keeper }, stream, address, bytes)
+    }
+
+    #[inline]
+    fn owned_by(owner: Owner, stream: &Stream, address: u64, bytes: usize) -> Arc<Self> {
+        let (home, (is_lent, is_in_graph, captures)) = (stream.direct(), Default::default());
+        Arc::new(Self { home, address, bytes, owner, is_lent, is_in_graph, captures })
     }
 
     /// Zeros, which a graph that `stream` is capturing renews in each replay.
@@ -101,7 +139,7 @@ impl Allocation {
     /// On a GPU, the order of its stream does that.
     #[inline]
     pub fn may_be_replayed(&self) -> bool {
-        self.host.is_some() && self.is_in_graph.load(Ordering::Relaxed)
+        self.is_in_graph.load(Ordering::Relaxed) && self.home.as_cuda().is_none()
     }
 
     pub fn exclude_replays() -> MutexGuard<'static, ()> {
@@ -109,8 +147,40 @@ impl Allocation {
         lock(&REPLAYS)
     }
 
+    /// Copies `bytes` bytes from the host to the start.
+    ///
+    /// # Safety
+    ///
+    /// Both sides have that many, and nothing else uses the memory.
+    pub unsafe fn upload(&self, from: *const u8, bytes: usize) -> Result<()> {
+        let _alone = self.begin_copy(true)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.home.as_cuda() {
+                Some(cuda) => cuda.upload(from, self.address, bytes),
+                None => copy_on_host("upload", from, self.address as *mut u8, bytes),
+            }
+        }
+    }
+
+    /// Waits for the work on it, and copies `bytes` bytes from `offset` on to the host.
+    ///
+    /// # Safety
+    ///
+    /// Both sides have that many, and nothing writes the memory.
+    pub unsafe fn download(&self, offset: usize, to: *mut u8, bytes: usize) -> Result<()> {
+        let (_alone, from) = (self.begin_copy(false)?, self.address + offset as u64);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.home.as_cuda() {
+                Some(cuda) => cuda.download(from, to, bytes),
+                None => copy_on_host("download", from as *const u8, to, bytes),
+            }
+        }
+    }
+
     /// Lets the host copy from it, or to it if `writes`.
-    pub fn begin_copy(&self, writes: bool) -> Result<Option<MutexGuard<'static, ()>>> {
+    fn begin_copy(&self, writes: bool) -> Result<Option<MutexGuard<'static, ()>>> {
         let conflicting = &self.captures[usize::from(!writes)..];
         if conflicting.iter().any(|count| count.load(Ordering::Relaxed) > 0) {
             let message = "capture: cannot copy to or from a buffer that a recorded launch uses";
@@ -123,18 +193,33 @@ impl Allocation {
     }
 }
 
+/// # Safety
+///
+/// As for [`std::ptr::copy_nonoverlapping`].
+unsafe fn copy_on_host(name: &str, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let copy = || unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) };
+    profile::on_host("copy", name, || profile::size(bytes), copy);
+    Ok(())
+}
+
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let free = || match self.home.as_cuda() {
-            Some(_) if self.bytes == 0 => {}
-            // SAFETY: this stream allocated the address, and is ordered after all work on it.
-            Some(cuda) => unsafe { cuda.free(self.address) },
-            None => {
-                if self.home.device() == DeviceId::Sim {
-                    sim::unwritten::forget(self.address);
+        let owner = std::mem::replace(&mut self.owner, Owner::Gone);
+        let free = || match (self.home.as_cuda(), owner) {
+            (Some(cuda), Owner::Gpu) => {
+                if self.is_lent.load(Ordering::Relaxed) {
+                    _ = cuda.gpu().drain();
                 }
-                self.host = None;
+                // SAFETY: this stream allocated the address, and is ordered after all work on it.
+                unsafe { cuda.free(self.address, self.bytes) }
             }
+            // Its owner may reuse it at once. A forked child must leave it to the parent.
+            (Some(cuda), owner @ Owner::Foreign { .. }) if cuda.drain().is_err() => {
+                std::mem::forget(owner);
+            }
+            _ if self.home.device() == DeviceId::Sim => sim::unwritten::forget(self.address),
+            _ => {}
         };
         profile::on_host("memory", "free", || profile::size(self.bytes), free);
     }

@@ -2,21 +2,23 @@
 
 mod allocation;
 mod cuts;
+mod memory;
 mod offsets;
 mod staged;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::{fmt, ptr};
+use std::fmt;
 
 use gridstride_lang::param::{Axes, Output, Region, Storage, StorageMut};
-use gridstride_lang::{Element, ScalarType, element};
+use gridstride_lang::{Element, element};
 
 pub(crate) use allocation::Allocation;
+pub use memory::Memory;
 pub use offsets::Offsets;
 pub use staged::Staged;
 
-use crate::{DeviceId, Error, Result, Stream, cpu, profile, sim};
+use crate::{DeviceId, Error, Result, Stream, cpu};
 
 /// An array of [`Element`]s in a device's memory: scalars, or your own structs.
 ///
@@ -39,14 +41,12 @@ impl<T: Element> Buffer<T> {
     ///
     /// Each element is written before it is read, by a kernel or by the host.
     pub unsafe fn uninit(stream: &Stream, len: usize) -> Result<Self> {
-        let buffer = Self::allocate(stream, len)?;
-        if stream.device() == DeviceId::Sim {
-            sim::unwritten::watch(buffer.memory.address, buffer.bytes());
-        } else if T::ELEMENT.scalars().iter().any(|(_, ty)| *ty == ScalarType::Bool) {
-            // A kernel that faults leaves elements unwritten, and stale bytes are no `bool`.
-            buffer.memory.zero_from(0)?;
+        // A kernel that faults leaves elements unwritten, and stale bytes are no `bool`.
+        if stream.device() != DeviceId::Sim && const { T::ELEMENT.has_bool() } {
+            let memory = Allocation::new(stream, Self::bytes_for(len))?;
+            return memory.zero_from(0).map(|()| Self::over(memory, len));
         }
-        Ok(buffer)
+        Ok(Self::over(Allocation::uninit(stream, Self::bytes_for(len))?, len))
     }
 
     /// A copy of `values`.
@@ -97,29 +97,15 @@ impl<T: Element> Buffer<T> {
     /// Overwrites the elements with as many `values`.
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
         self.check_len("copy_from_slice", values.len())?;
-        let _alone = self.memory.begin_copy(true)?;
-        let (from, to, bytes) = (values.as_ptr().cast(), self.memory.address, self.bytes());
-        // SAFETY: both sides have `bytes` bytes.
-        unsafe {
-            match self.memory.home.as_cuda() {
-                Some(cuda) => cuda.upload(from, to, bytes),
-                None => copy_on_host("upload", from, to as *mut u8, bytes),
-            }
-        }
+        // SAFETY: both sides have these bytes.
+        unsafe { self.memory.upload(values.as_ptr().cast(), self.bytes()) }
     }
 
     /// Waits for the work on this buffer, and copies the elements into as many `values`.
     pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
         self.check_len("copy_to_slice", values.len())?;
-        let _alone = self.memory.begin_copy(false)?;
-        let (from, to, bytes) = (self.memory.address, values.as_mut_ptr().cast(), self.bytes());
-        // SAFETY: both sides have `bytes` bytes, and the buffer holds valid elements.
-        unsafe {
-            match self.memory.home.as_cuda() {
-                Some(cuda) => cuda.download(from, to, bytes),
-                None => copy_on_host("download", from as *const u8, to, bytes),
-            }
-        }
+        // SAFETY: both sides have these bytes, and the buffer holds valid elements.
+        unsafe { self.memory.download(0, values.as_mut_ptr().cast(), self.bytes()) }
     }
 
     /// Waits for the work on this buffer, and returns its elements.
@@ -140,16 +126,6 @@ impl<T: Element> Buffer<T> {
         let message = format!("{operation}: the buffer has {} elements, the slice {len}", self.len);
         Err(Error::InvalidArgument(message))
     }
-}
-
-/// # Safety
-///
-/// As for [`ptr::copy_nonoverlapping`].
-unsafe fn copy_on_host(name: &str, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
-    // SAFETY: the caller's promise.
-    let copy = || unsafe { ptr::copy_nonoverlapping(from, to, bytes) };
-    profile::on_host("copy", name, || profile::size(bytes), copy);
-    Ok(())
 }
 
 /// The name of `T` without its path.

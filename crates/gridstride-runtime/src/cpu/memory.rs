@@ -1,8 +1,9 @@
 //! Host allocations that fail with an error.
 
 use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::MmapMut;
@@ -67,8 +68,8 @@ pub struct HostMemory {
 }
 
 enum Owner {
-    Heap(Layout),
-    Mapping { _unmapped_on_drop: MmapMut },
+    Heap(NonNull<u8>, Layout),
+    Mapping(ManuallyDrop<MmapMut>),
 }
 
 // SAFETY: it owns its bytes, and hands out only their address.
@@ -76,25 +77,49 @@ unsafe impl Send for HostMemory {}
 // SAFETY: as above.
 unsafe impl Sync for HostMemory {}
 
+/// Large mappings that were freed, the oldest first. Reusing one saves the system the work of
+/// zeroing it, which takes longer than most kernels. Nobody waits for the lock, since a `fork` may
+/// have left it held.
+static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
+/// They take at most this part of the machine's memory, and are at most this many.
+const SPARE_LIMITS: (u64, usize) = (16, 32);
+
 impl HostMemory {
-    pub fn zeroed(bytes: usize) -> Option<Self> {
-        check_memory(bytes as u128).ok()?;
-        if bytes < LARGE {
-            let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
-            // SAFETY: the layout is not empty.
-            let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-            return Some(Self { start, owner: Owner::Heap(layout) });
+    pub fn new(bytes: usize, is_zeroed: bool) -> Option<Self> {
+        if bytes >= LARGE {
+            return Self::mapped(bytes, is_zeroed);
         }
+        // The allocator is several times slower when it is asked for the alignment.
+        let layout = Layout::array::<u8>(bytes + ALIGNMENT).ok()?;
+        // SAFETY: the layout is not empty, and has room for the bytes after the next line's start.
+        unsafe {
+            let block = if is_zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) };
+            let block = NonNull::new(block)?;
+            let start = block.add(block.addr().get().wrapping_neg() % ALIGNMENT);
+            Some(Self { start, owner: Owner::Heap(block, layout) })
+        }
+    }
+
+    fn mapped(bytes: usize, is_zeroed: bool) -> Option<Self> {
+        check_memory(bytes as u128).ok()?;
         // Arrays that all start on a page boundary compete for the same cache sets, and loads from
         // one wait for stores to another. So each starts a few lines after the last.
         static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
         let stagger = MAPPINGS.fetch_add(1, Ordering::Relaxed) * 9 * ALIGNMENT % PAGE;
-        let mut mapping = MmapMut::map_anon(bytes + stagger).ok()?;
-        // Without huge pages it is only slower.
-        #[cfg(target_os = "linux")]
-        let _ = mapping.advise(memmap2::Advice::HugePage);
+        let len = bytes + PAGE;
+        let spare = SPARE.try_lock().ok().filter(|_| !is_zeroed).and_then(|mut spare| {
+            let position = spare.iter().rposition(|it| (len..len + len / 8).contains(&it.len()))?;
+            Some(spare.remove(position))
+        });
+        let mut mapping = spare.or_else(|| {
+            let mapping = MmapMut::map_anon(len).ok()?;
+            // Without huge pages it is only slower.
+            #[cfg(target_os = "linux")]
+            let _ = mapping.advise(memmap2::Advice::HugePage);
+            Some(mapping)
+        })?;
         let start = NonNull::new(mapping[stagger..].as_mut_ptr())?;
-        Some(Self { start, owner: Owner::Mapping { _unmapped_on_drop: mapping } })
+        Some(Self { start, owner: Owner::Mapping(ManuallyDrop::new(mapping)) })
     }
 
     pub fn address(&self) -> u64 {
@@ -102,11 +127,23 @@ impl HostMemory {
     }
 }
 
+fn keep(mapping: MmapMut) {
+    let room = (memory_size() / SPARE_LIMITS.0) as usize;
+    let (Ok(mut spare), true) = (SPARE.try_lock(), mapping.len() <= room) else { return };
+    spare.push(mapping);
+    while spare.len() > SPARE_LIMITS.1 || spare.iter().map(|it| it.len()).sum::<usize>() > room {
+        spare.remove(0);
+    }
+}
+
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        if let Owner::Heap(layout) = self.owner {
-            // SAFETY: `start` was allocated with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), layout) };
+        // SAFETY: the block was allocated with this layout, and the mapping is not used again.
+        unsafe {
+            match &mut self.owner {
+                Owner::Heap(block, layout) => alloc::dealloc(block.as_ptr(), *layout),
+                Owner::Mapping(mapping) => keep(ManuallyDrop::take(mapping)),
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod accumulator;
 #[cfg(target_arch = "x86_64")]
 pub mod fused;
+pub(crate) mod formula;
 mod halves;
 mod memory;
 mod pool;
@@ -13,12 +14,13 @@ pub(crate) mod tiles;
 mod workers;
 
 pub use accumulator::{Accumulator, STRETCH};
+pub(crate) use halves::convert;
 pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;
 pub use scan::scan_in_place;
 use schedule::catch;
-pub use schedule::team_reduce;
+pub use schedule::{for_each_job, team_reduce};
 pub(crate) use schedule::{Split, launch, launch_team};
 pub use simd::vectorised;
 pub(crate) use workers::{Worker, run_tiles};

@@ -116,6 +116,21 @@ pub fn launch<V: Element>(
     with_tree(split, reducer, leaf, |tree| tree.launch(kernel, split))
 }
 
+/// Calls `work` for pieces of `0..jobs`, where each job takes about `weight` steps.
+pub fn for_each_job(
+    kernel: &'static str,
+    jobs: usize,
+    weight: usize,
+    work: &(dyn Fn(Range<usize>) + Sync),
+) -> Result<()> {
+    if jobs <= 1 {
+        return catch(kernel, || work(0..jobs));
+    }
+    let split = Split { len: jobs, least: 1, weight };
+    Tree { piece: split.piece(), leaf: work, combine: &|(), ()| (), first: None, help: None }
+        .launch(kernel, split)
+}
+
 /// Runs code of `kernel`'s, and turns its fault into an error.
 pub fn catch<T>(kernel: &'static str, code: impl FnOnce() -> T) -> Result<T> {
     fault::catch(code).map_err(|fault| Error::fault(kernel, fault))

@@ -19,7 +19,7 @@ const FUNCTIONS: &str = "\
     cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchCooperativeKernel cuLaunchKernel \
     cuMemAllocFromPoolAsync cuMemAlloc_v2 cuMemFreeAsync cuMemFreeHost cuMemFree_v2 \
     cuMemHostAlloc cuMemPoolCreate cuMemPoolSetAttribute cuMemPoolTrimTo cuMemcpyDtoHAsync_v2 \
-    cuMemcpyHtoDAsync_v2 cuMemsetD8Async cuModuleGetFunction cuModuleLoadData \
+    cuMemcpyDtoDAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD8Async cuModuleGetFunction cuModuleLoadData \
     cuOccupancyMaxActiveBlocksPerMultiprocessor cuStreamBeginCapture_v2 cuStreamCreate \
     cuStreamDestroy_v2 cuStreamEndCapture cuStreamSynchronize cuStreamWaitEvent";
 

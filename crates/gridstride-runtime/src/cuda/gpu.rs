@@ -107,6 +107,13 @@ impl Gpu {
         Nvrtc::get(self.target).map(drop)
     }
 
+    /// Waits for the work of all streams, other libraries' too.
+    pub fn drain(&self) -> Result<()> {
+        let _entered = self.enter()?;
+        // SAFETY: the context is current.
+        unsafe { call!(cuCtxSynchronize()) }
+    }
+
     /// Makes this GPU the calling thread's, until the result is dropped.
     pub(super) fn enter(&self) -> Result<Entered> {
         check_not_forked()?;

@@ -1,16 +1,17 @@
 //! Finds NVRTC, and compiles CUDA C with it.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::{env, ptr};
 
 use libloading::Library;
 
+use super::search::{candidates, matches};
 use crate::{Error, Result};
 
-const OLDEST_MAJOR: u32 = 12;
-const NEWEST_MAJOR: u32 = 13;
+pub const OLDEST_MAJOR: u32 = 12;
+pub const NEWEST_MAJOR: u32 = 13;
 /// NVRTC 13 dropped the architectures before this one.
 const OLDEST_ARCHITECTURE_OF_13: u32 = 75;
 
@@ -79,7 +80,7 @@ impl Nvrtc {
                 ))
             });
         }
-        let mut paths = (OLDEST_MAJOR..=newest_major).rev().flat_map(candidates);
+        let mut paths = (OLDEST_MAJOR..=newest_major).rev().flat_map(|major| candidates(format!("libnvrtc.so.{major}")));
         paths.find_map(|path| Self::open(&path)).ok_or_else(|| {
             let suffix = if newest_major == OLDEST_MAJOR { "-cu12" } else { "" };
             Error::Unavailable(format!(
@@ -164,30 +165,3 @@ fn succeed(status: c_int) -> Result<(), String> {
     if status == 0 { Ok(()) } else { Err(format!("NVRTC failed with status {status}")) }
 }
 
-/// The files below `directory` that match `pattern`.
-fn matches(directory: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let directory = glob::Pattern::escape(&directory.to_string_lossy());
-    glob::glob(&format!("{directory}/{pattern}")).into_iter().flatten().flatten()
-}
-
-/// Where NVRTC may be: on the library path, in a toolkit, or among a Python's packages.
-fn candidates(major: u32) -> impl Iterator<Item = PathBuf> {
-    let name = format!("libnvrtc.so.{major}");
-    let in_package = format!("lib/python3*/*-packages/nvidia/*/lib/{name}");
-    let patterns = [format!("lib64/{name}"), format!("lib/{name}"), in_package];
-
-    let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"]
-        .into_iter()
-        .filter_map(env::var_os);
-    let programs = env::var_os("PATH").unwrap_or_default();
-    let installed = env::split_paths(&programs).filter_map(|bin| Some(bin.parent()?.to_owned()));
-    let usual = [dirs::home_dir().map(|home| home.join(".local")), Some("/usr/local/cuda".into())];
-    let prefixes = named.map(PathBuf::from).chain(installed).chain(usual.into_iter().flatten());
-    // A relative prefix would load code from wherever the program happens to run.
-    let prefixes: Vec<_> = prefixes.filter(|prefix| prefix.is_absolute()).collect();
-
-    let search = move |prefix: PathBuf| {
-        patterns.clone().into_iter().flat_map(move |it| matches(&prefix, &it))
-    };
-    [PathBuf::from(name)].into_iter().chain(prefixes.into_iter().flat_map(search))
-}

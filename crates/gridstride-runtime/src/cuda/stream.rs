@@ -1,18 +1,22 @@
-//! A CUDA stream: memory in the order of its work, and waiting.
+//! A CUDA stream: copies, waiting, and its order with other streams.
 
+use std::any::Any;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys;
 
-use super::driver::{call, check, query};
+use super::driver::{call, query};
 use super::faults::FaultCell;
-use super::gpu::Entered;
+use super::memory::Spare;
 use super::timing::Timing;
 use super::transfer::Staging;
 use super::{Gpu, log};
 use crate::{Result, lock, profile};
+
+/// `CU_STREAM_LEGACY`.
+pub const LEGACY: usize = 1;
 
 pub struct Stream {
     gpu: &'static Gpu,
@@ -30,6 +34,9 @@ pub struct Stream {
     has_printed: AtomicBool,
     queueing: Mutex<()>,
     pub(super) timings: Mutex<Vec<Timing>>,
+    pub(super) spare: Mutex<Spare>,
+    /// What NVIDIA's libraries keep for this stream.
+    pub(super) handles: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and the staging memory is locked.
@@ -40,13 +47,23 @@ unsafe impl Sync for Stream {}
 impl Stream {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         let _entered = gpu.enter()?;
-        let fault_cell = Arc::new(FaultCell::new(gpu)?);
         // SAFETY: the context is current.
         let handle =
             unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        Self::over(gpu, handle)
+    }
+
+    /// CUDA's legacy default stream, on which other libraries work unless they are told otherwise.
+    pub fn legacy(gpu: &'static Gpu) -> Result<Self> {
+        let _entered = gpu.enter()?;
+        Self::over(gpu, LEGACY as sys::CUstream)
+    }
+
+    fn over(gpu: &'static Gpu, handle: sys::CUstream) -> Result<Self> {
+        let fault_cell = Arc::new(FaultCell::new(gpu)?);
         static STREAMS: AtomicUsize = AtomicUsize::new(0);
         let number = STREAMS.fetch_add(1, Ordering::Relaxed);
-        let (suspects, staging, log, has_printed, queueing, timings) = Default::default();
+        let (suspects, staging, log, has_printed, queueing, timings, spare, handles) = Default::default();
         let stream = Self {
             gpu,
             handle,
@@ -58,7 +75,7 @@ impl Stream {
             has_printed,
             queueing,
             timings,
-        };
+ spare, handles,       };
         // SAFETY: the cell is one word, and lives as long as the stream.
         unsafe { stream.zero(stream.fault_cell.address, size_of::<u64>())? };
         Ok(stream)
@@ -66,51 +83,6 @@ impl Stream {
 
     pub fn gpu(&self) -> &'static Gpu {
         self.gpu
-    }
-
-    /// The address of `bytes` bytes for this stream's later work, or `None` if they do not fit.
-    pub fn allocate(&self, bytes: usize) -> Result<Option<u64>> {
-        let entered = self.gpu.enter()?;
-        if bytes as u64 > self.gpu.memory {
-            return Ok(None);
-        }
-        let first_try = self.try_allocate(&entered, bytes.max(1))?;
-        let (None, Some(pool)) = (first_try, entered.pool) else { return Ok(first_try) };
-        // Memory that other streams are about to free, or that is in pieces, may make it fit.
-        // SAFETY: the context is current.
-        unsafe { call!(cuCtxSynchronize()).and(call!(cuMemPoolTrimTo(pool, 0)))? };
-        self.try_allocate(&entered, bytes.max(1))
-    }
-
-    fn try_allocate(&self, entered: &Entered, bytes: usize) -> Result<Option<u64>> {
-        let mut address = 0;
-        // SAFETY: the context is current.
-        let status = unsafe {
-            match entered.pool {
-                Some(pool) => sys::cuMemAllocFromPoolAsync(&mut address, bytes, pool, self.handle),
-                None => sys::cuMemAlloc_v2(&mut address, bytes),
-            }
-        };
-        match status {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
-            _ => check("cuMemAlloc", status).map(|()| Some(address)),
-        }
-    }
-
-    /// Frees memory after the work queued so far. In a forked child it does nothing.
-    ///
-    /// # Safety
-    ///
-    /// `address` is from [`allocate`](Self::allocate), and no later work uses it.
-    pub unsafe fn free(&self, address: u64) {
-        let Ok(entered) = self.gpu.enter() else { return };
-        // SAFETY: the caller's promise. A failure here shows again at the next wait.
-        _ = unsafe {
-            match entered.pool {
-                Some(_) => call!(cuMemFreeAsync(address, self.handle)),
-                None => call!(cuStreamSynchronize(self.handle)).and(call!(cuMemFree_v2(address))),
-            }
-        };
     }
 
     /// # Safety
@@ -265,34 +237,67 @@ impl Stream {
     pub fn follow(&self, other: &Self, uses_results: bool) -> Result<()> {
         let _entered = self.gpu.enter()?;
         let theirs = if uses_results { lock(&other.suspects).clone() } else { Vec::new() };
-        // SAFETY: the context is current. The driver keeps the event until it has been waited for.
-        unsafe {
-            let event = query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
-            let queued = call!(cuEventRecord(event, other.handle)).and(call!(cuStreamWaitEvent(
-                self.handle,
-                event,
-                0
-            )));
-            call!(cuEventDestroy_v2(event)).and(queued)?;
-        }
+        // SAFETY: both streams are alive.
+        unsafe { order(other.handle, self.handle)? };
         self.suspect(&theirs);
         Ok(())
+    }
+
+    pub fn address(&self) -> usize {
+        self.handle as usize
+    }
+
+    /// Holds back the later work of another library's stream until this one's earlier work is done.
+    ///
+    /// # Safety
+    ///
+    /// `other` is a stream of this GPU.
+    pub unsafe fn precede(&self, other: usize) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        // SAFETY: the caller's promise.
+        unsafe { order(self.handle, other as sys::CUstream) }
+    }
+
+    /// Waits for the work queued so far, and leaves its faults to the next [`wait`](Self::wait).
+    pub fn drain(&self) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        // SAFETY: the context is current.
+        unsafe { call!(cuStreamSynchronize(self.handle)) }
+    }
+}
+
+/// # Safety
+///
+/// Both are streams of the current context.
+unsafe fn order(earlier: sys::CUstream, later: sys::CUstream) -> Result<()> {
+    // SAFETY: the caller's promise. The driver keeps the event until it has been waited for.
+    unsafe {
+        let event = query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
+        let queued =
+            call!(cuEventRecord(event, earlier)).and(call!(cuStreamWaitEvent(later, event, 0)));
+        call!(cuEventDestroy_v2(event)).and(queued)
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
         let Ok(_entered) = self.gpu.enter() else {
-            // A forked child must not touch the parent's events.
+            // A forked child must not touch the parent's events and handles.
+            std::mem::forget(std::mem::take(&mut self.handles));
             return std::mem::forget(std::mem::take(&mut self.timings));
         };
         if *self.has_printed.get_mut() {
             _ = self.with_staging(|staging| self.print_log(staging));
         }
         _ = self.report_timings();
-        // SAFETY: these are ours. The work must end before the cell and the staging are freed.
+        _ = self.drain();
+        lock(&self.handles).clear();
+        self.release_spare();
+        // SAFETY: these are ours, and the work that used them has ended.
         unsafe {
-            _ = call!(cuStreamSynchronize(self.handle)).and(call!(cuStreamDestroy_v2(self.handle)));
+            if self.address() != LEGACY {
+                _ = call!(cuStreamDestroy_v2(self.handle));
+            }
             if let Some(Ok(log)) = self.log.get() {
                 _ = call!(cuMemFree_v2(*log));
             }

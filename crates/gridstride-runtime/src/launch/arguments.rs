@@ -19,7 +19,7 @@ pub const MAX_SCRATCH: usize = 227 << 10;
 /// A GPU takes 4 KiB of arguments, a few of which the back end adds.
 const MAX_WORDS: usize = 500;
 
-pub type Words = SmallVec<[u64; 32]>;
+pub type Words = SmallVec<[u64; 40]>;
 pub type FixedWords = SmallVec<[u64; 8]>;
 
 /// The arguments of one launch, in the order of its program's parameters.

@@ -10,6 +10,7 @@ pub(crate) mod debugging;
 pub mod device_team;
 pub mod domain;
 pub mod elementwise;
+pub mod formula;
 pub mod indexed;
 pub mod lanes;
 mod operand;

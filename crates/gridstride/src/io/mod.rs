@@ -1,12 +1,24 @@
-//! Matrices and vectors in files.
+//! Arrays, sparse matrices and vectors in files.
+//!
+//! A save replaces the old file only when the new one is whole. A header that promises more than its
+//! file holds is refused before anything is allocated.
 
+mod draft;
+mod elements;
 mod market;
+mod npy;
+mod safetensors;
 mod vector;
 
-use std::fmt;
+use std::collections::HashSet;
+use std::fs::File;
+use std::{fmt, io};
 use std::path::{Path, PathBuf};
 
+pub(crate) use elements::read_elements;
 pub use market::read_matrix;
+pub use npy::{load_npy, load_npz, save_npy, save_npz};
+pub use safetensors::{Tensors, load_safetensors, save_safetensors};
 pub use vector::{VectorFile, read_vector};
 
 /// A file that cannot be read or written. It prints as `path:line: problem`.
@@ -15,11 +27,21 @@ pub struct FileError {
     path: PathBuf,
     line: Option<u64>,
     problem: String,
+    kind: io::ErrorKind,
 }
 
 impl FileError {
     fn new(path: &Path, problem: impl ToString) -> Self {
-        Self { path: path.to_owned(), line: None, problem: problem.to_string() }
+        Self { path: path.to_owned(), line: None, problem: problem.to_string(), kind: io::ErrorKind::InvalidData }
+    }
+
+    fn of_kind(self, kind: io::ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// What the system refused, or `InvalidData` if the contents are at fault.
+    pub fn kind(&self) -> io::ErrorKind {
+        self.kind
     }
 
     /// The file.
@@ -37,5 +59,22 @@ impl fmt::Display for FileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         write!(f, "{}{line}: {}", self.path.display(), self.problem)
+    }
+}
+
+/// Lets `read` have the file and its length.
+fn reading<T>(path: &Path, read: impl FnOnce(File, u64) -> io::Result<T>) -> Result<T, FileError> {
+    let outcome = File::open(path).and_then(|file| match file.metadata()? {
+        it if it.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        it => read(file, it.len()),
+    });
+    outcome.map_err(|error| FileError::new(path, &error).of_kind(error.kind()))
+}
+
+fn check_names(arrays: &[(impl AsRef<str>, crate::Array)]) -> io::Result<()> {
+    let mut seen = HashSet::new();
+    match arrays.iter().map(|(name, _)| name.as_ref()).find(|name| !seen.insert(*name)) {
+        Some(name) => Err(elements::invalid(format!("two arrays are named `{name}`"))),
+        None => Ok(()),
     }
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use gridstride_lang::call::Function;
-use gridstride_lang::ir::{Access, Expr, Op, Position};
+use gridstride_lang::ir::{Access, Expr, Position};
 use gridstride_lang::lower::{Builder, Lowered, Slice, Value};
 use gridstride_lang::reducer::Reducer;
 use gridstride_lang::{Element, ScalarType};
@@ -14,7 +14,7 @@ use crate::launch::operand::Layout;
 use crate::launch::sink::{Combiner, Sink, Total};
 
 /// The widest access to memory. Every buffer starts at a multiple of it.
-const PACK_BYTES: usize = 16;
+pub const PACK_BYTES: usize = 16;
 
 /// How many elements a thread takes in one step.
 pub fn pack_width(layouts: &[Layout]) -> usize {
@@ -57,11 +57,10 @@ pub fn elementwise<T, S: Sink<T>>(
         combiner: combiner.clone(),
     });
     let width = pack_width(layouts);
-    let by_width = move |op, value| Expr::op(op, [value, Expr::constant(width)]);
 
     let pack_step = step.clone();
-    let total = combiner.fold(builder, by_width(Op::Div, len.clone()), move |builder, pack| {
-        pack_step.lower(builder, by_width(Op::Mul, pack.scalar()), width)
+    let total = combiner.fold(builder, &len / width, move |builder, pack| {
+        pack_step.lower(builder, pack.scalar() * width, width)
     })?;
     let total = builder.bind("total", &total, true);
 
@@ -69,12 +68,10 @@ pub fn elementwise<T, S: Sink<T>>(
     let [thread, threads, block, blocks] =
         [Position::Thread, Position::Threads, Position::Block, Position::Blocks]
             .map(|it| builder.position(it));
-    let from_end = Expr::op(Op::Sub, [threads, thread]).cast(ScalarType::U64);
-    let is_in_last_block =
-        Expr::op(Op::Eq, [Expr::op(Op::Add, [block, Expr::constant(1_u32)]), blocks]);
-    let is_needed = Expr::op(Op::Le, [from_end.clone(), by_width(Op::Rem, len.clone())]);
-    builder.when(Expr::op(Op::And, [is_in_last_block, is_needed]), |builder| {
-        let value = step.lower(builder, Expr::op(Op::Sub, [len, from_end]), 1)?;
+    let from_end = (threads - thread).cast(ScalarType::U64);
+    let is_in_last_block = (block + Expr::constant(1_u32)).equals(blocks);
+    builder.when(is_in_last_block & !(&len % width).is_below(&from_end), |builder| {
+        let value = step.lower(builder, len - from_end, 1)?;
         combiner.add(builder, &total, value)
     })?;
     let total = builder.read(&total);

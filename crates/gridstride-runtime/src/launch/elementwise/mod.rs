@@ -5,6 +5,8 @@
 
 mod lower;
 
+pub(super) use lower::PACK_BYTES;
+
 use gridstride_lang::call::Call;
 use gridstride_lang::ir::Access;
 use gridstride_lang::lower::Builder;

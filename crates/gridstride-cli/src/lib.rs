@@ -1,0 +1,63 @@
+//! The `gridstride` command, which its executable and the Python package both run.
+
+mod devices;
+mod info;
+mod input;
+mod output;
+mod progress;
+mod solve;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const DONE: u8 = 0;
+const NOT_CONVERGED: u8 = 1;
+const BAD_INPUT: u8 = 2;
+
+/// Solves sparse linear systems on NVIDIA GPUs and on CPUs.
+#[derive(Parser)]
+#[command(name = "gridstride", version)]
+#[command(after_help = "Exit status: 0 done, 1 did not converge, 2 bad usage or input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print one JSON object, not a summary
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Solve A x = b by conjugate gradients
+    Solve(solve::Args),
+    /// Describe a matrix
+    Info(info::Args),
+    /// List the devices that kernels can run on
+    Devices,
+}
+
+fn run(Cli { command, json }: Cli) -> Result<u8> {
+    let (report, status) = match command {
+        Command::Solve(args) => {
+            let (report, converged) = solve::run(&args)?;
+            (report, if converged { DONE } else { NOT_CONVERGED })
+        }
+        Command::Info(args) => (info::run(&args)?, DONE),
+        Command::Devices => (devices::run(), DONE),
+    };
+    report.print(json)?;
+    Ok(status)
+}
+
+/// Runs the command with these arguments, of which the first is its name, and returns its exit status.
+/// After a mistake in them, or after showing help, it ends the process.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    run(Cli::parse_from(args)).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        BAD_INPUT
+    })
+}

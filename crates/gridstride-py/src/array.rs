@@ -1,0 +1,353 @@
+//! The array type.
+#![allow(unsafe_op_in_unsafe_fn, reason = "PyO3's expansion within a macro of ours counts as our code")]
+
+use std::ffi::c_int;
+
+use gridstride::array::{Index, Number, Operand, matmul, raw};
+use gridstride::{Array, DType, DeviceId};
+use gridstride_kernels::elementwise::{Op, ops};
+use pyo3::basic::CompareOp;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
+use pyo3::{IntoPyObjectExt, ffi};
+
+use crate::arguments::{Give, Held};
+use crate::device::{self, PyDevice};
+use crate::dtype::{self, PyDType};
+use crate::elementwise::{apply, run};
+use crate::errors::OrRaise;
+use crate::{buffer, dlpack, indexing};
+
+type Any<'py> = Bound<'py, PyAny>;
+
+/// Elements of one dtype on one device, with any number of axes. `asarray` makes one.
+#[pyclass(name = "Array", module = "gridstride", frozen, weakref)]
+pub struct PyArray(pub Array);
+
+impl PyArray {
+    /// Waits for the only element.
+    pub fn number(&self, py: Python<'_>) -> PyResult<Number> {
+        if self.0.size() != 1 {
+            return Err(PyTypeError::new_err(format!("an array of shape {} is not one number", self.shape(py)?)));
+        }
+        py.detach(|| self.0.to_number()).or_raise()
+    }
+
+    #[inline]
+    fn binary(&self, op: &'static Op, other: &Any<'_>, is_reflected: bool) -> PyResult<Py<PyAny>> {
+        let py = other.py();
+        let Some(other) = Held::new(other, || Some(self.0.device()))? else { return Ok(py.NotImplemented()) };
+        let (own, other) = (Operand::Array(&self.0), other.operand());
+        apply(py, op, &if is_reflected { [other, own] } else { [own, other] })?.into_py_any(py)
+    }
+
+    fn update(&self, op: &'static Op, other: &Any<'_>) -> PyResult<()> {
+        let (py, other) = (other.py(), Held::required(other, || Some(self.0.device()))?);
+        run(py, &[Operand::Array(&self.0)], || raw::update(op, &self.0, other.operand())).or_raise()
+    }
+
+    fn product(&self, other: &Any<'_>, multiply: impl FnOnce(&Array) -> gridstride::array::Result<Array> + Send) -> PyResult<Py<PyAny>> {
+        let py = other.py();
+        match Held::new(other, || Some(self.0.device()))?.and_then(Held::into_array) {
+            Some(other) => py.detach(|| multiply(&other)).or_raise()?.give(py),
+            None => Ok(py.NotImplemented()),
+        }
+    }
+
+    fn to_python<'py, T: pyo3::PyTypeInfo>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        py.get_type::<T>().call1((self.number(py)?.give(py)?,))
+    }
+}
+
+/// Adds the methods of the operators to the others, since a class has one block of methods.
+macro_rules! with_operators {
+    ([$($op:ident: $plain:ident $reflected:ident $in_place:ident;)*] [$($unary:ident: $method:ident;)*] $($others:tt)*) => {
+        #[pymethods]
+        impl PyArray {
+            $(
+                fn $plain(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
+                    self.binary(&ops::$op, other, false)
+                }
+
+                fn $reflected(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
+                    self.binary(&ops::$op, other, true)
+                }
+
+                fn $in_place(&self, other: &Any<'_>) -> PyResult<()> {
+                    self.update(&ops::$op, other)
+                }
+            )*
+            $(
+                fn $method(&self, py: Python<'_>) -> PyResult<Self> {
+                    apply(py, &ops::$unary, &[Operand::Array(&self.0)])
+                }
+            )*
+            $($others)*
+        }
+    };
+}
+
+with_operators! {
+    [
+        add: __add__ __radd__ __iadd__;
+        subtract: __sub__ __rsub__ __isub__;
+        multiply: __mul__ __rmul__ __imul__;
+        divide: __truediv__ __rtruediv__ __itruediv__;
+        floor_divide: __floordiv__ __rfloordiv__ __ifloordiv__;
+        remainder: __mod__ __rmod__ __imod__;
+        bitwise_and: __and__ __rand__ __iand__;
+        bitwise_or: __or__ __ror__ __ior__;
+        bitwise_xor: __xor__ __rxor__ __ixor__;
+        bitwise_left_shift: __lshift__ __rlshift__ __ilshift__;
+        bitwise_right_shift: __rshift__ __rrshift__ __irshift__;
+    ]
+    [abs: __abs__; negative: __neg__; positive: __pos__; bitwise_invert: __invert__;]
+
+    /// NumPy's operators leave the work to ours.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        100.0
+    }
+
+    /// The type of the elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
+        dtype::object(py, self.0.dtype())
+    }
+
+    /// The device that holds the elements.
+    #[getter]
+    fn device(&self) -> PyDevice {
+        PyDevice(self.0.device())
+    }
+
+    /// The number of indices along each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The step in bytes along each axis.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, buffer::byte_strides(&self.0))
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.ndim()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    /// The view with the last two axes swapped.
+    #[getter(mT)]
+    fn matrix_transpose(&self) -> PyResult<Self> {
+        self.0.matrix_transpose().map(Self).or_raise()
+    }
+
+    /// The transposed view of a matrix.
+    #[getter(T)]
+    fn transpose(&self) -> PyResult<Self> {
+        match self.0.ndim() {
+            2 => self.matrix_transpose(),
+            ndim => Err(PyValueError::new_err(format!("T: the array has {ndim} axes, not 2: use mT or permute_dims"))),
+        }
+    }
+
+    /// The same elements on `device`: this array itself, if it is there already.
+    #[pyo3(signature = (device, /, *, stream=None))]
+    fn to_device(&self, device: &Any<'_>, stream: Option<&Any<'_>>) -> PyResult<Self> {
+        if stream.is_some() {
+            return Err(PyValueError::new_err("to_device: takes no stream"));
+        }
+        let (py, device) = (device.py(), device::extract(device)?);
+        py.detach(|| self.0.to_device(&device)).map(Self).or_raise()
+    }
+
+    /// The only element, as a Python number.
+    fn item(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        self.number(py)?.give(py)
+    }
+
+    /// The elements as nested lists of Python numbers.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        let cpu = device::open("cpu")?;
+        let wide = py.detach(|| self.0.to_device(&cpu)?.astype(self.0.dtype().wide())).or_raise()?;
+        py.import("numpy")?.call_method1("asarray", (Self(wide),))?.call_method0("tolist")
+    }
+
+    fn __pow__(&self, other: &Any<'_>, modulus: Option<&Any<'_>>) -> PyResult<Py<PyAny>> {
+        modulus.map_or_else(|| self.binary(&ops::pow, other, false), |_| Ok(other.py().NotImplemented()))
+    }
+
+    fn __rpow__(&self, other: &Any<'_>, modulus: Option<&Any<'_>>) -> PyResult<Py<PyAny>> {
+        modulus.map_or_else(|| self.binary(&ops::pow, other, true), |_| Ok(other.py().NotImplemented()))
+    }
+
+    fn __ipow__(&self, other: &Any<'_>, _modulus: Option<&Any<'_>>) -> PyResult<()> {
+        self.update(&ops::pow, other)
+    }
+
+    fn __matmul__(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
+        self.product(other, |other| matmul(&self.0, other))
+    }
+
+    fn __rmatmul__(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
+        self.product(other, |other| matmul(other, &self.0))
+    }
+
+    fn __imatmul__(&self, other: &Any<'_>) -> PyResult<()> {
+        let (py, product) = (other.py(), self.__matmul__(other)?);
+        let product = &product.bind(py).cast::<Self>()?.get().0;
+        if (product.shape(), product.dtype()) != (self.0.shape(), self.0.dtype()) {
+            return Err(PyValueError::new_err("matmul: the product has another shape or dtype, so it cannot be stored in place"));
+        }
+        py.detach(|| self.0.assign(product)).or_raise()
+    }
+
+    fn __richcmp__(&self, other: &Any<'_>, comparison: CompareOp) -> PyResult<Py<PyAny>> {
+        let op = match comparison {
+            CompareOp::Lt => &ops::less,
+            CompareOp::Le => &ops::less_equal,
+            CompareOp::Eq => &ops::equal,
+            CompareOp::Ne => &ops::not_equal,
+            CompareOp::Gt => &ops::greater,
+            CompareOp::Ge => &ops::greater_equal,
+        };
+        self.binary(op, other, false)
+    }
+
+    fn __getitem__(&self, key: &Any<'_>) -> PyResult<Self> {
+        let index = indexing::items(&self.0, key)?;
+        let is_view = !index.iter().any(|it| matches!(it, Index::Array(_)));
+        if is_view { self.0.index(&index) } else { key.py().detach(|| self.0.index(&index)) }.map(Self).or_raise()
+    }
+
+    fn __setitem__(&self, key: &Any<'_>, value: &Any<'_>) -> PyResult<()> {
+        let (index, value) = (indexing::items(&self.0, key)?, Held::required(value, || Some(self.0.device()))?);
+        key.py().detach(|| self.0.set(&index, value.operand())).or_raise()
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.0.shape().first().copied().ok_or_else(|| PyTypeError::new_err("an array without axes has no length"))
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Any<'py>> {
+        let builtins = this.py().import("builtins")?;
+        let indices = builtins.call_method1("range", (this.get().__len__()?,))?;
+        builtins.call_method1("map", (this.getattr("__getitem__")?, indices))
+    }
+
+    fn __contains__(&self, value: &Any<'_>) -> PyResult<bool> {
+        let matches = self.binary(&ops::equal, value, false)?;
+        let Ok(matches) = matches.bind(value.py()).cast::<Self>().map(|it| &it.get().0) else { return Ok(false) };
+        value.py().detach(|| matches.any(..)?.item()).or_raise()
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        if self.0.size() != 1 {
+            let shape = self.shape(py)?;
+            return Err(PyValueError::new_err(format!("an array of shape {shape} is neither true nor false: use any or all")));
+        }
+        self.item(py)?.is_truthy(py)
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.to_python::<PyInt>(py)
+    }
+
+    fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.to_python::<PyFloat>(py)
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.to_python::<PyComplex>(py)
+    }
+
+    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        if !self.0.dtype().is_integer() || self.0.ndim() > 0 {
+            return Err(PyTypeError::new_err("only an array of integers without axes is an integer"));
+        }
+        self.__int__(py)
+    }
+
+    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
+        py.detach(|| self.0.stream().wait().map(|()| self.0.to_string())).or_raise()
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        py.detach(|| self.0.stream().wait().map(|()| format!("{:?}", self.0))).or_raise()
+    }
+
+    fn __format__<'py>(&self, py: Python<'py>, spec: &str) -> PyResult<Any<'py>> {
+        match spec {
+            "" => self.__str__(py)?.into_bound_py_any(py),
+            _ => self.item(py)?.bind(py).call_method1("__format__", (spec,)),
+        }
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        let bytes = PyBytes::new(py, &py.detach(|| raw::to_bytes(&self.0)).or_raise()?);
+        let arguments = (self.0.device().to_string(), self.shape(py)?, self.0.dtype().name(), bytes);
+        (py.import("gridstride")?.getattr("_unpickle")?, arguments).into_bound_py_any(py)
+    }
+
+    /// The module `gridstride`.
+    #[pyo3(signature = (*, api_version=None))]
+    fn __array_namespace__<'py>(&self, py: Python<'py>, api_version: Option<&str>) -> PyResult<Bound<'py, PyModule>> {
+        match api_version {
+            None | Some("2021.12" | "2022.12" | "2023.12" | "2024.12" | "2025.12") => py.import("gridstride"),
+            Some(other) => Err(PyValueError::new_err(format!("gridstride follows revision 2025.12 of the standard, not {other}"))),
+        }
+    }
+
+    /// NumPy calls this when there is no buffer, so it mostly says why.
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(this: &Bound<'py, Self>, dtype: Option<&Any<'py>>, copy: Option<bool>) -> PyResult<Any<'py>> {
+        let (array, options) = (&this.get().0, PyDict::new(this.py()));
+        match (array.device(), array.dtype()) {
+            (DeviceId::Cpu, DType::BF16) => Err(PyTypeError::new_err("NumPy has no bfloat16: use astype first")),
+            (DeviceId::Cpu, _) => {
+                options.set_item("copy", copy)?;
+                let view = this.py().import("builtins")?.call_method1("memoryview", (this,))?;
+                this.py().import("numpy")?.call_method("array", (view, dtype), Some(&options))
+            }
+            (device, _) => Err(PyTypeError::new_err(format!("the array is on {device}: use to_device(\"cpu\") first"))),
+        }
+    }
+
+    /// A DLPack capsule, whose elements are ready for work on the consumer's `stream`.
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(u32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Any<'py>> {
+        dlpack::export(py, &self.0, dlpack::Request { stream, max_version, dl_device, copy })
+    }
+
+    /// DLPack's type and number of the device.
+    fn __dlpack_device__(&self) -> (u32, i32) {
+        dlpack::device_of(&self.0)
+    }
+
+    unsafe fn __getbuffer__(this: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
+        // SAFETY: Python passes a view to fill.
+        unsafe { buffer::fill(this, view, flags) }
+    }
+
+    unsafe fn __releasebuffer__(&self, view: *mut ffi::Py_buffer) {
+        // SAFETY: Python passes a view that `fill` has filled.
+        unsafe { buffer::release(view) }
+    }
+}

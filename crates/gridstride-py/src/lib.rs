@@ -1,0 +1,47 @@
+//! `gridstride._core`: the array type and the element-wise functions, whose calls must be cheap, and
+//! plain bindings of the other routines, which the Python package gives their signatures.
+
+mod arguments;
+mod array;
+mod buffer;
+mod device;
+mod dlpack;
+mod dtype;
+mod elementwise;
+mod errors;
+mod files;
+mod indexing;
+mod random;
+mod routines;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+
+/// Runs the `gridstride` command, and returns its exit status.
+#[pyfunction]
+fn command(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    py.detach(|| gridstride_cli::main(args))
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
+    let folders = folders.filter_map(|folder| folder.ok()?.extract::<PathBuf>().ok());
+    gridstride_runtime::libraries::search_packages_in(folders.collect());
+
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<array::PyArray>()?;
+    module.add_class::<random::PyGenerator>()?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
+    module.add_function(wrap_pyfunction!(dlpack::from_capsule, module)?)?;
+    device::register(module)?;
+    dtype::register(module)?;
+    elementwise::register(module)?;
+    files::register(module)?;
+    random::register(module)?;
+    routines::register(module)?;
+    // The package says what is public.
+    module.delattr("__all__")
+}

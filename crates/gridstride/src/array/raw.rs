@@ -1,0 +1,102 @@
+//! What the Python module needs beyond the public API. It is no part of that.
+
+use std::sync::Arc;
+
+use gridstride_kernels::elementwise::Op;
+use gridstride_lang::view::are_apart;
+use gridstride_runtime::Memory;
+
+use super::layout::dense_strides;
+use super::storage::Storage;
+use super::{Array, Data, Operand, Result, eager, ensure};
+use crate::{DType, Stream};
+
+/// Where another library's array is.
+pub struct Foreign<'a> {
+    /// The address of the element whose indices are zero.
+    pub address: u64,
+    /// The type of the elements.
+    pub dtype: DType,
+    /// The number of indices along each axis.
+    pub shape: &'a [usize],
+    /// The step in elements along each axis, unless it is contiguous.
+    pub strides: Option<&'a [isize]>,
+    /// Whether we may write it.
+    pub is_writable: bool,
+}
+
+/// A view of another library's array.
+///
+/// # Safety
+///
+/// Its elements are on the stream's device and ready for its work, and last as long as `keeper`.
+pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, keeper: Box<dyn Send + Sync>) -> Result<Array> {
+    let Foreign { address, dtype, shape, strides, is_writable } = foreign;
+    let dense = dense_strides(shape)?;
+    if shape.contains(&0) {
+        return Array::zeros(stream, shape, dtype);
+    }
+    ensure!(address.is_multiple_of(dtype.part().size() as u64), Value, "the elements are not aligned to their size");
+    let strides = strides.map_or(dense, Into::into);
+    let is_writable = is_writable && are_apart(shape, &strides);
+    let mut array = Array { data: Data::Places(stream.clone()), dtype, shape: shape.into(), strides, origin: 0, is_writable };
+    let (reach, size) = (array.reach(), dtype.size());
+    let start = address.wrapping_add_signed((reach.start * size as isize) as i64);
+    // SAFETY: the caller's promise.
+    let memory = unsafe { Memory::foreign(stream, start, reach.len() * size, keeper) };
+    (array.data, array.origin) = (Data::Stored(Arc::new(Storage::new(memory))), -reach.start);
+    Ok(array)
+}
+
+/// The address of the element whose indices are zero, for another library that works on the CUDA
+/// stream `consumer`, or that sees to the order itself.
+///
+/// # Safety
+///
+/// `consumer` is a stream of the array's GPU.
+pub unsafe fn lend(array: &Array, consumer: Option<usize>) -> Result<u64> {
+    let memory = &array.storage("export")?.memory;
+    // SAFETY: the caller's promise.
+    unsafe { memory.lend(consumer)? };
+    Ok(array.address(if array.size() == 0 { 0 } else { array.origin }).expect("it has storage"))
+}
+
+/// An array from the bytes of its elements, in order.
+pub fn from_bytes(stream: &Stream, shape: &[usize], dtype: DType, mut bytes: &[u8]) -> Result<Array> {
+    let needed = shape.iter().try_fold(dtype.size(), |all, extent| all.checked_mul(*extent));
+    ensure!(needed == Some(bytes.len()), Value, "{} bytes do not fit the shape and the dtype", bytes.len());
+    let fill = crate::io::read_elements(&mut bytes, shape, dtype, false);
+    fill.map_err(|error| super::Error::Value(error.to_string()))?.to_device(stream)
+}
+
+/// The bytes of the elements, in order.
+pub fn to_bytes(array: &Array) -> Result<Vec<u8>> {
+    array.to_bytes("tobytes")
+}
+
+/// The values of an element-wise operation.
+#[inline]
+pub fn apply(op: &'static Op, operands: &[Operand<'_>]) -> Result<Array> {
+    crate::routines::elementwise::apply(op, operands)
+}
+
+/// `array = op(array, other)`.
+pub fn update(op: &'static Op, array: &Array, other: Operand<'_>) -> Result<()> {
+    crate::routines::elementwise::check(op, &[Operand::Array(array), other])?;
+    eager::apply_into(op, &[Operand::Array(array), other], array)
+}
+
+/// The array as a function that is being fused sees it.
+pub fn traced(array: &Array) -> Array {
+    array.traced()
+}
+
+/// Whether the array belongs to a function that is being fused.
+pub fn is_traced(array: &Array) -> bool {
+    array.is_traced()
+}
+
+/// Replaces the results of such a function with their values.
+pub fn evaluate(arrays: &mut [Array]) -> Result<()> {
+    super::evaluate::evaluate("fused", arrays)
+}
