@@ -76,9 +76,9 @@ def test_random_arrays(device):
     for ours, theirs in zip(found, draw("cpu"), strict=True):
         same(ours, host(theirs), atol=1e-5 if ours is found[-1] else 0)
     uniform, small, order, words, halves, normal = map(host, found)
-    assert scipy.stats.kstest(uniform, "uniform", (-1, 4)).pvalue > 0.01
-    assert scipy.stats.kstest(words / 2**64, "uniform").pvalue > 0.01
-    assert scipy.stats.kstest(normal, "norm", (5, 2)).pvalue > 0.01
+    assert scipy.stats.kstest(uniform, scipy.stats.uniform(-1, 4).cdf).pvalue > 0.01
+    assert scipy.stats.kstest(words / 2**64, scipy.stats.uniform.cdf).pvalue > 0.01
+    assert scipy.stats.kstest(normal, scipy.stats.norm(5, 2).cdf).pvalue > 0.01
     assert scipy.stats.chisquare(np.bincount(small + 2, minlength=5)).pvalue > 0.01
     assert sorted(order) == list(range(1000)) != list(order)
     assert 0.99 < halves.max() < 1
