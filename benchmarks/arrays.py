@@ -23,6 +23,12 @@ import gridstride as gs
 
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01
+IMPORT = """
+import numpy, time
+start = time.perf_counter()
+import gridstride
+print(time.perf_counter() - start)
+"""
 
 Function = Callable[..., Any]
 
@@ -71,18 +77,24 @@ def cases(is_gpu: bool) -> Iterator[Case]:
                 yield Case(f"sum along {axis}", dtype, [shape], sums(axis))
         yield Case("sum along 0 and 2", dtype, [cube], sums((0, 2)))
     for dtype in ("float64", "float32", "float16", "bfloat16") if is_gpu else ("float32",):
-        yield Case("matmul", dtype, [(side // (2 if is_gpu else 4),) * 2] * 2, lambda xp, a, b: a @ b)
+        yield Case(
+            "matmul", dtype, [(side // (2 if is_gpu else 4),) * 2] * 2, lambda xp, a, b: a @ b
+        )
     yield Case("tiny add", "float32", [(8,), (8,)], lambda xp, a, b: a + b)
 
 
 def contestants(case: Case, device: str) -> dict[str, tuple[Function, list[Any]]]:
     torch.manual_seed(1)
-    tensors = [torch.randn(it, dtype=getattr(torch, case.dtype), device=device) for it in case.shapes]
+    tensors = [
+        torch.randn(it, dtype=getattr(torch, case.dtype), device=device) for it in case.shapes
+    ]
     ours = [gs.from_dlpack(it) for it in tensors]
     is_fused = case.function is chain
     found = {"ours": (gs.fuse(case.function) if is_fused else case.function, [gs, *ours])}
     if device == "cuda" and case.is_compiled:
-        return found | {"torch.compile": (torch.compile(case.function, dynamic=False), [torch, *tensors])}
+        return found | {
+            "torch.compile": (torch.compile(case.function, dynamic=False), [torch, *tensors])
+        }
     found["PyTorch"] = (case.function, [torch, *tensors])
     if device == "cpu":
         found["NumPy"] = (case.function, [np, *(it.numpy() for it in tensors)])
@@ -109,7 +121,10 @@ def measure(case: Case, device: str) -> dict[str, float]:
     for name, run in runs.items():
         once = min(seconds(device, *run, 1) for _ in range(2))
         calls[name] = max(1, int(SAMPLE_SECONDS / once))
-    samples = [{name: seconds(device, *run, calls[name]) for name, run in runs.items()} for _ in range(SAMPLES)]
+    samples = [
+        {name: seconds(device, *run, calls[name]) for name, run in runs.items()}
+        for _ in range(SAMPLES)
+    ]
     return {name: statistics.median(it[name] for it in samples) for name in runs}
 
 
@@ -124,7 +139,15 @@ def first_call(library: str) -> float:
 
 def in_new_process(*arguments: str) -> float:
     with tempfile.TemporaryDirectory() as cache:
-        caches = dict.fromkeys(("GRIDSTRIDE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"), cache)
+        caches = dict.fromkeys(
+            (
+                "GRIDSTRIDE_CACHE_DIR",
+                "TORCHINDUCTOR_CACHE_DIR",
+                "TRITON_CACHE_DIR",
+                "CUDA_CACHE_PATH",
+            ),
+            cache,
+        )
         return float(subprocess.check_output([sys.executable, *arguments], env=os.environ | caches))
 
 
@@ -144,11 +167,13 @@ def main(device: str, *words: str) -> None:
         if is_picked(name):
             report(name, measure(case, device))
     if device == "cuda" and is_picked("first call"):
-        times = {it: in_new_process(__file__, "--first-call", it) for it in ("ours", "torch.compile")}
+        times = {
+            it: in_new_process(__file__, "--first-call", it) for it in ("ours", "torch.compile")
+        }
         report("the chain's first call", times)
     if is_picked("import"):
-        script = "import numpy, time; t = time.perf_counter(); import gridstride; print(time.perf_counter() - t)"
-        print(f"The import takes {statistics.median(in_new_process('-c', script) for _ in range(5)):.3f} s beyond NumPy.")
+        median = statistics.median(in_new_process("-c", IMPORT) for _ in range(5))
+        print(f"The import takes {median:.3f} s beyond NumPy.")
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from pathlib import Path
 
 import numpy as np
 from scipy.sparse.linalg import cg
-from systems import System, load
 from threadpoolctl import threadpool_limits
+
+from systems import System, load
 
 CASES = {
     "cpu": [

@@ -95,46 +95,67 @@ def _or_double(dtype: DTypeLike | None) -> DTypeLike:
     return _core.float64 if dtype is None else dtype
 
 
-def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def zeros(
+    shape: Shape, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """Zeros."""
     return _core.zeros(device, shape, _or_double(dtype))
 
 
-def empty(shape: Shape, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def empty(
+    shape: Shape, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """Elements with no particular value."""
     return _core.zeros(device, shape, _or_double(dtype))
 
 
-def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def ones(
+    shape: Shape, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """Ones."""
     return _core.full(device, shape, 1, _or_double(dtype))
 
 
 def full(
-    shape: Shape, fill_value: Number, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+    shape: Shape,
+    fill_value: Number,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Array:
     """`fill_value` in each element."""
     return _core.full(device, shape, fill_value, dtype)
 
 
-def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def zeros_like(
+    x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """Zeros, with the shape of `x`, and by default its dtype and device."""
     x = asarray(x)
     return _core.zeros(device or x.device, x.shape, x.dtype if dtype is None else dtype)
 
 
-def empty_like(x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def empty_like(
+    x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """As `zeros_like`, with no particular value."""
     return zeros_like(x, dtype=dtype, device=device)
 
 
-def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def ones_like(
+    x: Array, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """As `zeros_like`, with ones."""
     return full_like(x, 1, dtype=dtype, device=device)
 
 
 def full_like(
-    x: Array, /, fill_value: Number, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+    x: Array,
+    /,
+    fill_value: Number,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Array:
     """As `zeros_like`, with `fill_value`."""
     x = asarray(x)
@@ -188,7 +209,7 @@ def eye(
 
 
 def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
-    """A grid for each vector. With "xy" the first runs along the columns, and with "ij" the rows."""
+    """A grid for each vector. The first runs along the columns with "xy", or else the rows."""
     return _core.meshgrid(arrays, indexing)
 
 

@@ -68,7 +68,9 @@ def can_cast(from_: Array | DTypeLike, to: DTypeLike, /) -> bool:
 def result_type(*arrays_and_dtypes: Operand | DTypeLike) -> DType:
     """The dtype that these promote to. A number matters only if it is of a higher kind."""
     numbers = [it for it in arrays_and_dtypes if isinstance(it, int | float | complex)]
-    dtypes = [_dtype_of(it) for it in arrays_and_dtypes if not isinstance(it, int | float | complex)]
+    dtypes = [
+        _dtype_of(it) for it in arrays_and_dtypes if not isinstance(it, int | float | complex)
+    ]
     return _core.result_type(dtypes, numbers)
 
 

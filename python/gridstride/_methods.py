@@ -32,7 +32,19 @@ def _copy(self: Array) -> Array:
 
 
 def attach() -> None:
-    reductions = ("sum", "prod", "min", "max", "argmin", "argmax", "all", "any", "mean", "var", "std")
+    reductions = (
+        "sum",
+        "prod",
+        "min",
+        "max",
+        "argmin",
+        "argmax",
+        "all",
+        "any",
+        "mean",
+        "var",
+        "std",
+    )
     methods = {name: _reduction(name) for name in reductions} | {
         "astype": _dtypes.astype,
         "clip": _manipulation.clip,

@@ -55,14 +55,19 @@ def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bo
 
 
 def top_k(x: Array, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK:
-    """The `k` greatest or least elements along `axis`, the most extreme first, with their indices."""
+    """The `k` greatest or least elements along `axis`, in order, with their indices."""
     return TopK(*_core.top_k(x, k, axis, largest))
 
 
 def searchsorted(
-    x1: Array, x2: Operand, /, *, side: Literal["left", "right"] = "left", sorter: Array | None = None
+    x1: Array,
+    x2: Operand,
+    /,
+    *,
+    side: Literal["left", "right"] = "left",
+    sorter: Array | None = None,
 ) -> Array:
-    """Where each element of `x2` would go into `x1`, which ascends, or does so in `sorter`'s order."""
+    """Where each element of `x2` would go into `x1`, which ascends, or which `sorter` sorts."""
     keys = x1 if sorter is None else _core.take(x1, sorter, 0)
     return _core.searchsorted(keys, _beside(x2, keys), side)
 

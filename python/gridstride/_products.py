@@ -16,7 +16,9 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     return _core.vecdot(x1, x2, axis)
 
 
-def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
+def tensordot(
+    x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
+) -> Array:
     """The sums of products over pairs of axes: so many last and first ones, or those named."""
     if not isinstance(axes, int):
         return _core.tensordot(x1, x2, *axes)

@@ -8,12 +8,16 @@ from ._core import Array
 from ._typing import Axes, DTypeLike
 
 
-def sum(x: Array, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+def sum(
+    x: Array, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
     """The sum, in `dtype`. By default that of integers or bools has 64 bits."""
     return _core.sum(x, (axis, keepdims), dtype)
 
 
-def prod(x: Array, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+def prod(
+    x: Array, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
     """The product, in `dtype`. By default that of integers or bools has 64 bits."""
     return _core.prod(x, (axis, keepdims), dtype)
 
@@ -58,12 +62,16 @@ def mean(x: Array, /, *, axis: Axes | None = None, keepdims: bool = False) -> Ar
     return _core.mean(x, (axis, keepdims))
 
 
-def var(x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+def var(
+    x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
     """The sum of the squared distances from the mean, over their number less `correction`."""
     return _core.var(x, (axis, keepdims), correction)
 
 
-def std(x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+def std(
+    x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
     """The square root of `var`."""
     return _core.deviation(x, (axis, keepdims), correction)
 
@@ -108,11 +116,15 @@ def nanmean(x: Array, /, *, axis: Axes | None = None, keepdims: bool = False) ->
     return _core.nanmean(x, (axis, keepdims))
 
 
-def nanvar(x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+def nanvar(
+    x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
     """The variance of the elements that are not NaN."""
     return _core.nanvar(x, (axis, keepdims), correction)
 
 
-def nanstd(x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+def nanstd(
+    x: Array, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
     """The square root of `nanvar`."""
     return _core.nanstd(x, (axis, keepdims), correction)

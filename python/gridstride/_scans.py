@@ -29,23 +29,39 @@ def _cumulated(
 
 
 def cumulative_sum(
-    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+    x: Array,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
 ) -> Array:
     """The sums so far along `axis`. Those of half types are kept in float32, and rounded once."""
     return _cumulated(_core.cumulative_sum, x, axis, dtype, include_initial)
 
 
 def cumulative_prod(
-    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+    x: Array,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
 ) -> Array:
     """The products so far along `axis`."""
     return _cumulated(_core.cumulative_prod, x, axis, dtype, include_initial)
 
 
 def diff(
-    x: Array, /, *, axis: int = -1, n: int = 1, prepend: Operand | None = None, append: Operand | None = None
+    x: Array,
+    /,
+    *,
+    axis: int = -1,
+    n: int = 1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
 ) -> Array:
-    """The differences between neighbours along `axis`, taken `n` times, after joining the ends on."""
+    """The differences between neighbours along `axis`, taken `n` times, with the ends on."""
     x = asarray(x)
 
     def joined(end: Operand) -> Array:

@@ -13,12 +13,33 @@ from ._core import Array
 from ._creation import asarray
 from ._typing import Axes, DeviceLike, DTypeLike
 
-__all__ = ["fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft", "irfftn", "rfft", "rfftfreq", "rfftn"]
+__all__ = [
+    "fft",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfftn",
+    "rfft",
+    "rfftfreq",
+    "rfftn",
+]
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 
 
-def _transform(name: str, x: Array, lengths: Sequence[int | None] | None, axes: Sequence[int] | None, norm: Norm) -> Array:
+def _transform(
+    name: str,
+    x: Array,
+    lengths: Sequence[int | None] | None,
+    axes: Sequence[int] | None,
+    norm: Norm,
+) -> Array:
     x = asarray(x)
     if axes is None:
         axes = range(-(x.ndim if lengths is None else len(lengths)), 0)
@@ -60,32 +81,64 @@ def ihfft(x: Array, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
     return _transform("ihfft", x, [n], [axis], norm)
 
 
-def fftn(x: Array, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: Norm = "backward") -> Array:
+def fftn(
+    x: Array,
+    /,
+    *,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+) -> Array:
     """The spectrum along several axes, by default all."""
     return _transform("fft", x, s, axes, norm)
 
 
-def ifftn(x: Array, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: Norm = "backward") -> Array:
+def ifftn(
+    x: Array,
+    /,
+    *,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+) -> Array:
     """The inverse of `fftn`."""
     return _transform("ifft", x, s, axes, norm)
 
 
-def rfftn(x: Array, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: Norm = "backward") -> Array:
+def rfftn(
+    x: Array,
+    /,
+    *,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+) -> Array:
     """As `fftn` for a real signal, without the negative frequencies of the last of the axes."""
     return _transform("rfft", x, s, axes, norm)
 
 
-def irfftn(x: Array, /, *, s: Sequence[int] | None = None, axes: Sequence[int] | None = None, norm: Norm = "backward") -> Array:
+def irfftn(
+    x: Array,
+    /,
+    *,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+) -> Array:
     """The inverse of `rfftn`."""
     return _transform("irfft", x, s, axes, norm)
 
 
-def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def fftfreq(
+    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """The frequency of each element of the spectrum of `n` samples that are `d` apart."""
     return _core.fftfreq(device, n, d, _core.float64 if dtype is None else dtype)
 
 
-def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+def rfftfreq(
+    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
     """As `fftfreq`, for the spectrum that `rfft` gives."""
     return _core.rfftfreq(device, n, d, _core.float64 if dtype is None else dtype)
 

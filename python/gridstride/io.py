@@ -54,14 +54,16 @@ def save(
 ) -> None:
     """Writes one array to a .npy file, or named arrays to a .npz or .safetensors file.
 
-    Only .npz can `compress`. Only safetensors has `metadata` and bfloat16, and it has no complex128.
+    Only .npz can `compress`. Only safetensors has `metadata` and bfloat16, but no complex128.
     """
     suffix = _format("save", path)
     if isinstance(arrays, Mapping) == (suffix == ".npy"):
         holds = "one array" if suffix == ".npy" else "a dictionary of named arrays"
         raise TypeError(f"save: a {suffix} file holds {holds}")
     if (compress and suffix != ".npz") or (metadata and suffix != ".safetensors"):
-        raise ValueError(f"save: a {suffix} file has no {'compression' if compress else 'metadata'}")
+        raise ValueError(
+            f"save: a {suffix} file has no {'compression' if compress else 'metadata'}"
+        )
     if not isinstance(arrays, Mapping):
         _core.save_npy(path, arrays)
     elif suffix == ".npz":

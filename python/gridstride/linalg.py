@@ -10,7 +10,34 @@ from ._manipulation import matrix_transpose
 from ._products import matmul, tensordot, vecdot
 from ._typing import Axes, DTypeLike
 
-__all__ = ["LinAlgError", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm"]
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
 
 
 class Eigen(NamedTuple):
@@ -79,7 +106,9 @@ def inv(x: Array, /) -> Array:
     return _core.inv(x)
 
 
-def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro") -> Array:
+def matrix_norm(
+    x: Array, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
+) -> Array:
     """A norm of each matrix: Frobenius's, the nuclear one, or that of order ±1, ±2 or ±inf."""
     is_named = ord is None or isinstance(ord, str)
     norms = _core.named_matrix_norm(x, ord or "fro") if is_named else _core.matrix_norm(x, ord)
@@ -139,6 +168,8 @@ def trace(x: Array, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Ar
     return _core.sum(_core.diagonal(x, offset), (-1, False), dtype)
 
 
-def vector_norm(x: Array, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Array:
+def vector_norm(
+    x: Array, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2
+) -> Array:
     """`sum(abs(x) ** ord) ** (1 / ord)`, in which nothing overflows where the result fits."""
     return _core.vector_norm(x, (axis, keepdims), ord)

@@ -15,7 +15,6 @@ from ._typing import DeviceLike, DTypeLike, Shape
 __all__ = ["Generator", "default_rng", "integers", "normal", "permutation", "seed", "uniform"]
 
 
-
 class Generator:
     """A source of random arrays. Without a seed, it takes one from the system."""
 
@@ -70,7 +69,9 @@ class Generator:
         last = operator.index(high) - (not endpoint)
         return _core.integers(self._generator, device, size, low, last, dtype)
 
-    def permutation(self, x: int | Array, *, axis: int = 0, device: DeviceLike | None = None) -> Array:
+    def permutation(
+        self, x: int | Array, *, axis: int = 0, device: DeviceLike | None = None
+    ) -> Array:
         """The numbers below `x` in a random order, or a copy of an array, shuffled along `axis`."""
         if not hasattr(x, "__len__"):
             return _core.permutation(self._generator, device, x)

@@ -70,7 +70,9 @@ def most_elements(device):
 def run_script(text, **variables):
     """Runs it in a process of its own, which must succeed, and returns what it prints."""
     command = [sys.executable, "-c", "import gridstride as gs\n" + textwrap.dedent(text)]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -1,4 +1,4 @@
-"""SciPy, scikit-learn and einops give NumPy's answers on our arrays, and leave them on their device."""
+"""SciPy, scikit-learn and einops give NumPy's answers on our arrays, on their device."""
 
 import einops.array_api as einops
 import numpy as np
@@ -24,11 +24,17 @@ CALLS = {
     "rotation": lambda x, y: Rotation.from_quat(x[:, :4]).as_matrix(),
     "pca": lambda x, y: decomposition.PCA(2, svd_solver="full").fit_transform(x),
     "ridge": lambda x, y: linear_model.Ridge(solver="svd").fit(x, x[:, 0] * x[:, 1]).predict(x),
-    "lda": lambda x, y: discriminant_analysis.LinearDiscriminantAnalysis().fit(x, y).predict_proba(x),
-    "scalers": lambda x, y: preprocessing.StandardScaler().fit_transform(preprocessing.MinMaxScaler().fit_transform(x)),
+    "lda": lambda x, y: (
+        discriminant_analysis.LinearDiscriminantAnalysis().fit(x, y).predict_proba(x)
+    ),
+    "scalers": lambda x, y: preprocessing.StandardScaler().fit_transform(
+        preprocessing.MinMaxScaler().fit_transform(x)
+    ),
     "labels": lambda x, y: preprocessing.LabelEncoder().fit_transform(y * 7),
     "kernels": lambda x, y: metrics.pairwise.rbf_kernel(x) + metrics.pairwise.cosine_similarity(x),
-    "scores": lambda x, y: x[0] * metrics.r2_score(x[:, 0], x[:, 1]) * metrics.accuracy_score(y, y * y),
+    "scores": lambda x, y: (
+        x[0] * metrics.r2_score(x[:, 0], x[:, 1]) * metrics.accuracy_score(y, y * y)
+    ),
     "rearrange": lambda x, y: einops.rearrange(x, "(a b) c -> c (b a)", a=5),
     "reduce": lambda x, y: einops.reduce(x, "(a b) c -> b", "mean", a=5),
     "repeat": lambda x, y: einops.repeat(x, "a c -> (c 2) a"),

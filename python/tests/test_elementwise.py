@@ -8,18 +8,24 @@ from support import DTYPES, FLOATS, host, most_elements, random_shape, same, sam
 
 import gridstride as gs
 
-UNARY = """abs acos acosh asin asinh atan atanh bitwise_invert ceil conj cos cosh erf exp expm1 floor
-imag isfinite isinf isnan log log10 log1p log2 logical_not negative positive real reciprocal round
-sign signbit sin sinh sqrt square tan tanh trunc""".split()  # noqa: SIM905
-BINARY = """add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign
-divide equal floor_divide greater greater_equal hypot less less_equal logaddexp logical_and logical_or
-logical_xor maximum minimum multiply nextafter not_equal pow remainder subtract""".split()  # noqa: SIM905
+UNARY = """
+    abs acos acosh asin asinh atan atanh bitwise_invert ceil conj cos cosh erf exp expm1 floor
+    imag isfinite isinf isnan log log10 log1p log2 logical_not negative positive real reciprocal
+    round sign signbit sin sinh sqrt square tan tanh trunc
+""".split()  # noqa: SIM905
+BINARY = """
+    add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign
+    divide equal floor_divide greater greater_equal hypot less less_equal logaddexp logical_and
+    logical_or logical_xor maximum minimum multiply nextafter not_equal pow remainder subtract
+""".split()  # noqa: SIM905
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, -3.0, np.inf, -np.inf, np.nan]
 
 
 def reference(name, operands):
     """NumPy's result. Floats are computed in double precision, and rounded once."""
-    function = {"erf": scipy.special.erf, "reciprocal": lambda x: 1 / x}.get(name) or getattr(np, name)
+    function = {"erf": scipy.special.erf, "reciprocal": lambda x: 1 / x}.get(name) or getattr(
+        np, name
+    )
     with np.errstate(all="ignore"):
         result = function(*operands)
         if result.dtype.kind not in "fc" or name == "nextafter":
@@ -57,7 +63,9 @@ def test_promotion_is_numpys():
         assert gs.result_type(a, b).name == np.result_type(a, b).name
         assert gs.can_cast(a, b) == np.can_cast(a, b)
     for dtype, number in itertools.product(DTYPES, [True, 1, 1.0, 1j]):
-        assert (gs.ones(1, dtype=dtype) * number).dtype.name == (np.ones(1, dtype) * number).dtype.name
+        assert (gs.ones(1, dtype=dtype) * number).dtype.name == (
+            np.ones(1, dtype) * number
+        ).dtype.name
     others = ["uint8", "int16", "float16", "float64", "complex64"]
     found = [gs.result_type(gs.bfloat16, it).name for it in others]
     assert found == ["bfloat16", "float32", "float32", "float64", "complex64"]
@@ -83,7 +91,12 @@ def test_any_strides_and_broadcasts(device, seed):
     for _ in range(30):
         shape = random_shape(rng, most_elements(device))
         own = [1 if rng.random() < 0.3 else it for it in shape][rng.integers(len(shape) + 1) :]
-        first, second = [("float16",) * 2, ("int8", "int8"), ("float32", "int16"), ("complex64", "float64")][seed]
+        first, second = [
+            ("float16",) * 2,
+            ("int8", "int8"),
+            ("float32", "int16"),
+            ("complex64", "float64"),
+        ][seed]
         (a, x), (b, y) = strided(rng, shape, first, device), strided(rng, own, second, device)
         same(x - y, a - b)
         same(x.copy(), a)

@@ -23,7 +23,11 @@ def test_numpy_shares_memory_in_both_directions(dtype):
         same(x, view)
         view[1] = ~view[1] if dtype == "bool" else view[1] + 1
         same(x, view)
-    for view in (gs.asarray(a, device="cpu"), gs.from_dlpack(a), gs.asarray(memoryview(a), copy=False)):
+    for view in (
+        gs.asarray(a, device="cpu"),
+        gs.from_dlpack(a),
+        gs.asarray(memoryview(a), copy=False),
+    ):
         view[2] = ~view[2] if dtype == "bool" else view[2] + 1
         same(view, a)
 
@@ -86,7 +90,10 @@ def test_only_the_cpu_has_buffers(device):
 
 
 def test_pickles_and_copies(device):
-    x, rng = gs.reshape(gs.arange(6, dtype=gs.bfloat16, device=device), (2, 3)).T, gs.random.default_rng(1)
+    x, rng = (
+        gs.reshape(gs.arange(6, dtype=gs.bfloat16, device=device), (2, 3)).T,
+        gs.random.default_rng(1),
+    )
     for other in (pickle.loads(pickle.dumps(x)), copy.copy(x), copy.deepcopy(x)):
         other += 1
         assert (other.dtype, other.device, (other - 1).tolist()) == (x.dtype, x.device, x.tolist())
@@ -127,7 +134,9 @@ def test_a_forked_child_cannot_use_the_gpu(gpu):
 
 
 def test_the_import_leaves_the_gpu_alone():
-    assert "libcu" not in run_script("gs.ones(3, device='cpu') + 1; print(open('/proc/self/maps').read())")
+    assert "libcu" not in run_script(
+        "gs.ones(3, device='cpu') + 1; print(open('/proc/self/maps').read())"
+    )
 
 
 def test_other_threads_run_during_a_long_call():
@@ -154,8 +163,19 @@ def test_a_read_sees_all_of_a_write_or_none(fast_device):
 
 
 def test_the_command():
-    command = [sys.executable, "-m", "gridstride", "solve", "poisson2d:8", "--device", "cpu", "--json"]
-    assert '"converged"' in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    command = [
+        sys.executable,
+        "-m",
+        "gridstride",
+        "solve",
+        "poisson2d:8",
+        "--device",
+        "cpu",
+        "--json",
+    ]
+    assert (
+        '"converged"' in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    )
     assert subprocess.run([*command, "--max-iter", "1"], capture_output=True).returncode == 1
 
 

@@ -24,7 +24,10 @@ def test_npy_in_both_directions(device, dtype, tmp_path):
 
 @pytest.mark.parametrize("compress", [False, True])
 def test_npz_in_both_directions(compress, tmp_path):
-    arrays, path = {"b": np.arange(6).reshape(2, 3).T, "größe/a": np.zeros(100_000, "f2")}, tmp_path / "x.npz"
+    arrays, path = (
+        {"b": np.arange(6).reshape(2, 3).T, "größe/a": np.zeros(100_000, "f2")},
+        tmp_path / "x.npz",
+    )
     (np.savez_compressed if compress else np.savez)(path, **arrays)
     loaded = gs.load(path)
     gs.save(path, loaded, compress=compress)
@@ -36,7 +39,9 @@ def test_npz_in_both_directions(compress, tmp_path):
 
 
 def test_safetensors_in_both_directions(device, tmp_path):
-    arrays = {it: sample(np.random.default_rng(2), (3, 5), it) for it in DTYPES if it != "complex128"}
+    arrays = {
+        it: sample(np.random.default_rng(2), (3, 5), it) for it in DTYPES if it != "complex128"
+    }
     path = tmp_path / "x.safetensors"
     safetensors.numpy.save_file(arrays, path, {"format": "np"})
     loaded, metadata = gs.io.load_safetensors(path, device=device)
@@ -52,7 +57,9 @@ def test_safetensors_in_both_directions(device, tmp_path):
 
 def header(shape):
     file = io.BytesIO()
-    np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f8", "fortran_order": False, "shape": shape}
+    )
     return file.getvalue()
 
 

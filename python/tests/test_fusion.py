@@ -15,10 +15,15 @@ def test_broadcasts_dtypes_and_several_results(device):
     rng, fused = np.random.default_rng(1), gs.fuse(several)
     for _ in range(25):
         shape = (*random_shape(rng, most_elements(device) // 8, 3), 8)
-        (a, x), (b, y) = strided(rng, shape, "int16", device), strided(rng, shape[-2:], "int32", device)
+        (a, x), (b, y) = (
+            strided(rng, shape, "int16", device),
+            strided(rng, shape[-2:], "int32", device),
+        )
         axis = int(rng.integers(len(shape)))
         found, expected = fused(gs, x, y, 3, axis=axis), several(np, a, b, 3, axis)
-        for ours, theirs in zip((found["z"], *found["rest"]), (expected["z"], *expected["rest"]), strict=True):
+        for ours, theirs in zip(
+            (found["z"], *found["rest"]), (expected["z"], *expected["rest"]), strict=True
+        ):
             same(ours, theirs)
 
 
@@ -35,7 +40,9 @@ def test_views_other_arrays_and_nesting(device):
 def test_half_types_round_once_unless_told(device):
     x = gs.asarray([300.0], dtype=gs.float16, device=device)
     assert gs.fuse(lambda x: x * x / x)(x).tolist() == [300]
-    assert gs.fuse(lambda x: gs.astype(x * x, gs.float32).astype(gs.float16) / x)(x).tolist() == [np.inf]
+    assert gs.fuse(lambda x: gs.astype(x * x, gs.float32).astype(gs.float16) / x)(x).tolist() == [
+        np.inf
+    ]
 
 
 def update(x):
@@ -65,7 +72,8 @@ def test_what_one_kernel_cannot_do_is_refused(function):
 SCRIPT = """
     chain = gs.fuse(lambda x, y, a: gs.tanh(a * x + y) ** a + x)
     total = gs.fuse(lambda x, y, a: gs.sum(a * x * y, axis=0))
-    shapes = [((8, 16), (8, 16)), ((7, 3), (3,)), ((1, 1), (1, 1)), ((900, 2), (900, 1)), ((5, 4, 3), (4, 1))]
+    shapes = [((8, 16), (8, 16)), ((7, 3), (3,)), ((1, 1), (1, 1)), ((900, 2), (900, 1))]
+    shapes.append(((5, 4, 3), (4, 1)))
     pairs = [[gs.zeros(it, dtype=gs.float16) for it in pair] for pair in shapes]
     for number, (x, y) in enumerate(pairs):
         %s(x, y, number + 1.0)
@@ -81,5 +89,7 @@ def test_a_chain_is_one_kernel_and_allocates_its_result(device, tmp_path):
 
 @pytest.mark.parametrize("name", ["chain", "total"])
 def test_new_shapes_and_numbers_compile_nothing(gpu, name, tmp_path):
-    events = profile_of(SCRIPT % name, tmp_path, GRIDSTRIDE_DEVICE="cuda", GRIDSTRIDE_CACHE_DIR=str(tmp_path))
+    events = profile_of(
+        SCRIPT % name, tmp_path, GRIDSTRIDE_DEVICE="cuda", GRIDSTRIDE_CACHE_DIR=str(tmp_path)
+    )
     assert [it["name"] for it in events if it["cat"] == "compile"] == ["fused"]

@@ -52,7 +52,9 @@ def test_our_reads_wait_for_their_work(other):
         assert gs.min(gs.from_dlpack(theirs)).item() == STEPS
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "int32", "float16", "bfloat16", "float32", "complex64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "int32", "float16", "bfloat16", "float32", "complex64"]
+)
 def test_nothing_is_copied(other, dtype):
     if (other.__name__, dtype) == ("cupy", "bfloat16"):
         pytest.skip("CuPy has no bfloat16 of its own")

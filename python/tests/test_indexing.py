@@ -32,7 +32,9 @@ def test_random_keys_read_and_write_as_in_numpy(device, dtype):
     for _ in range(250):
         a, x = strided(rng, rng.integers(1, 6, rng.integers(5)), dtype, device)
         key = random_key(rng, a.shape)
-        ours = tuple(gs.asarray(it, device=device) if isinstance(it, np.ndarray) else it for it in key)
+        ours = tuple(
+            gs.asarray(it, device=device) if isinstance(it, np.ndarray) else it for it in key
+        )
         try:
             expected = a[key]
         except IndexError:
@@ -70,7 +72,15 @@ def test_a_bad_index_is_named_and_changes_nothing(device):
     for key in ([1, 3], gs.asarray([3], dtype=gs.uint64), 3):
         with pytest.raises(IndexError, match="3 is out of bounds for axis 1 with size 3"):
             x[:, key] = 1
-    for key in (1.5, gs.ones(1), (0, 0, 0), (..., ...), gs.ones(3, dtype=bool), 2**70, gs.asarray([2**64 - 1], dtype=gs.uint64)):
+    for key in (
+        1.5,
+        gs.ones(1),
+        (0, 0, 0),
+        (..., ...),
+        gs.ones(3, dtype=bool),
+        2**70,
+        gs.asarray([2**64 - 1], dtype=gs.uint64),
+    ):
         with pytest.raises(IndexError):
             x[key]
     assert not gs.any(x)
@@ -131,11 +141,27 @@ def test_manipulation(device, name):
 
 def test_printing_is_numpys(device):
     rng = np.random.default_rng(5)
-    arrays = [np.array(it) for it in ([np.nan, -np.inf, 1.5], [1e-9, 1, 1e100], [0.1, 100], 2.0, 1e20, 1 - 2j, True, [], [[], []])]
+    arrays = [
+        np.array(it)
+        for it in (
+            [np.nan, -np.inf, 1.5],
+            [1e-9, 1, 1e100],
+            [0.1, 100],
+            2.0,
+            1e20,
+            1 - 2j,
+            True,
+            [],
+            [[], []],
+        )
+    ]
     for dtype in ("bool", "int16", "float16", "float32", "float64", "complex128"):
         arrays += [sample(rng, random_shape(rng, 3000, 3), dtype) for _ in range(12)]
     for a in arrays:
         x = gs.asarray(a, device=device)
         assert str(x) == str(a)
         assert device != "cpu" or repr(x) == "A" + repr(a)[1:]
-    assert repr(gs.ones(2, dtype=gs.bfloat16, device="sim")) == "Array([1., 1.], dtype=bfloat16, device='sim')"
+    assert (
+        repr(gs.ones(2, dtype=gs.bfloat16, device="sim"))
+        == "Array([1., 1.], dtype=bfloat16, device='sim')"
+    )

@@ -16,7 +16,15 @@ def near(found, expected):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_matmul(device, dtype):
     rng = np.random.default_rng(1)
-    shapes = [((5, 7), (7, 3)), ((7,), (7,)), ((2, 1, 4, 7), (3, 7, 1)), ((3, 4, 7), (7,)), ((7,), (2, 7, 3)), ((3, 0), (0, 2)), ((70, 19), (19, 67))]
+    shapes = [
+        ((5, 7), (7, 3)),
+        ((7,), (7,)),
+        ((2, 1, 4, 7), (3, 7, 1)),
+        ((3, 4, 7), (7,)),
+        ((7,), (2, 7, 3)),
+        ((3, 0), (0, 2)),
+        ((70, 19), (19, 67)),
+    ]
     for left, right in shapes * (1 if device == "sim" else 4):
         (a, x), (b, y) = strided(rng, left, dtype, device), strided(rng, right, dtype, device)
         if a.dtype.kind in "fc":
@@ -32,22 +40,44 @@ def test_products_keep_their_digits(fast_device):
     for dtype in (gs.float16, gs.bfloat16):
         ones = gs.ones((8, 1 << 15), dtype=dtype, device=fast_device)
         assert (ones @ ones.T).tolist() == [[1 << 15] * 8] * 8
-    with pytest.raises(ValueError, match=r"shapes \(300, 300\) and \(5, 300\): the inner sizes differ"):
+    with pytest.raises(
+        ValueError, match=r"shapes \(300, 300\) and \(5, 300\): the inner sizes differ"
+    ):
         x @ x[:5]
 
 
 @pytest.mark.parametrize(
     "subscripts",
-    ["ij,jk->ik", "ij,jk", "ii", "ii->i", "ji", "i,j", "bij,bjk->kbi", "...ij,...j->...i", "ij,jk,kl,l->i", "iij,k->", "i...->...", "bi,bi,b->b", ",i", "ui,uj->uij"],
+    [
+        "ij,jk->ik",
+        "ij,jk",
+        "ii",
+        "ii->i",
+        "ji",
+        "i,j",
+        "bij,bjk->kbi",
+        "...ij,...j->...i",
+        "ij,jk,kl,l->i",
+        "iij,k->",
+        "i...->...",
+        "bi,bi,b->b",
+        ",i",
+        "ui,uj->uij",
+    ],
 )
 def test_einsum(device, subscripts):
     rng, sizes = np.random.default_rng(2), dict(zip("ijklbu.", (3, 4, 5, 2, 6, 1, 2), strict=True))
     terms = subscripts.split("->")[0].replace("...", "..").split(",")
     pairs = [strided(rng, [sizes[it] for it in term], "int64", device) for term in terms]
-    same(gs.einsum(subscripts, *(it[1] for it in pairs)), np.einsum(subscripts, *(it[0] for it in pairs)))
+    same(
+        gs.einsum(subscripts, *(it[1] for it in pairs)),
+        np.einsum(subscripts, *(it[0] for it in pairs)),
+    )
 
 
-@pytest.mark.parametrize("subscripts", ["ij,jk", "i", "ii", "ij->k", "ij->ii", "i1", "..i", "...i->i"])
+@pytest.mark.parametrize(
+    "subscripts", ["ij,jk", "i", "ii", "ij->k", "ij->ii", "i1", "..i", "...i->i"]
+)
 def test_einsum_refuses(subscripts):
     with pytest.raises(ValueError, match="einsum"):
         gs.einsum(subscripts, gs.ones((2, 3)))
@@ -55,7 +85,9 @@ def test_einsum_refuses(subscripts):
 
 CALLS = {
     "det": lambda xp, x: xp.linalg.det(x / 10),
-    "slogdet": lambda xp, x: xp.stack([xp.astype(it, x.dtype) for it in xp.linalg.slogdet(xp.flip(x, axis=-1))]),
+    "slogdet": lambda xp, x: xp.stack(
+        [xp.astype(it, x.dtype) for it in xp.linalg.slogdet(xp.flip(x, axis=-1))]
+    ),
     "inv": lambda xp, x: xp.linalg.inv(x),
     "solve": lambda xp, x: xp.linalg.solve(x, x[..., :2] + 1),
     "solve_vector": lambda xp, x: xp.linalg.solve(x, xp.ones(6, dtype=x.dtype, device=x.device)),
@@ -65,8 +97,12 @@ CALLS = {
     "svdvals": lambda xp, x: xp.linalg.svdvals(x[..., :4, :]),
     "pinv": lambda xp, x: xp.linalg.pinv(x[..., :4, :]),
     "powers": lambda xp, x: sum(xp.linalg.matrix_power(x / 9, n) for n in (-2, 0, 1, 5)),
-    "norms": lambda xp, x: xp.stack([xp.linalg.matrix_norm(x, ord=it) for it in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)]),
-    "vector_norms": lambda xp, x: xp.stack([xp.linalg.vector_norm(x, axis=-1, ord=it) for it in (0, 1, 2, 3, -1, np.inf, -np.inf)]),
+    "norms": lambda xp, x: xp.stack(
+        [xp.linalg.matrix_norm(x, ord=it) for it in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)]
+    ),
+    "vector_norms": lambda xp, x: xp.stack(
+        [xp.linalg.vector_norm(x, axis=-1, ord=it) for it in (0, 1, 2, 3, -1, np.inf, -np.inf)]
+    ),
     "trace": lambda xp, x: xp.linalg.trace(x, offset=1),
     "cross": lambda xp, x: xp.linalg.cross(x[..., :3], x[..., :1, 3:]),
     "vecdot": lambda xp, x: xp.vecdot(x, x[..., :1], axis=-2),
@@ -89,7 +125,12 @@ def test_factors_make_their_matrix(device, shape, dtype):
     x, k = gs.asarray(a, device=device), min(shape[-2:])
 
     def is_unitary(q):
-        near(gs.conj(q.mT) @ q, np.broadcast_to(np.eye(q.shape[-1], dtype=dtype), (*shape[:-2], q.shape[-1], q.shape[-1])))
+        near(
+            gs.conj(q.mT) @ q,
+            np.broadcast_to(
+                np.eye(q.shape[-1], dtype=dtype), (*shape[:-2], q.shape[-1], q.shape[-1])
+            ),
+        )
 
     for mode in ("reduced", "complete"):
         q, r = gs.linalg.qr(x, mode=mode)
@@ -104,7 +145,10 @@ def test_factors_make_their_matrix(device, shape, dtype):
     values, vectors = gs.linalg.eig(square)
     near(square @ vectors, host(vectors * values[..., None, :]))
     near(gs.linalg.vector_norm(vectors, axis=-2), np.ones(values.shape, a.real.dtype))
-    near(gs.prod(gs.linalg.eigvals(square), axis=-1), np.linalg.det(host(square)).astype(host(values).dtype))
+    near(
+        gs.prod(gs.linalg.eigvals(square), axis=-1),
+        np.linalg.det(host(square)).astype(host(values).dtype),
+    )
     hermitian = square + gs.conj(square.mT)
     values, vectors = gs.linalg.eigh(gs.tril(hermitian))
     near(vectors * values[..., None, :] @ gs.conj(vectors.mT), host(hermitian))
@@ -131,7 +175,12 @@ def test_transforms(device, name, dtype):
     a, x = strided(np.random.default_rng(5), (3, 10, 7), dtype, device)
     if name in ("rfft", "ihfft"):
         a, x = a.real, gs.real(x)
-    for options in ({}, {"n": 13, "axis": 1, "norm": "ortho"}, {"n": 2, "norm": "forward"}, {"n": 1}):
+    for options in (
+        {},
+        {"n": 13, "axis": 1, "norm": "ortho"},
+        {"n": 2, "norm": "forward"},
+        {"n": 1},
+    ):
         near(getattr(gs.fft, name)(x, **options), getattr(np.fft, name)(a, **options))
     for options in ({}, {"s": (4, 9), "axes": (2, 0)}) if "h" not in name else ():
         near(getattr(gs.fft, f"{name}n")(x, **options), getattr(np.fft, f"{name}n")(a, **options))

@@ -25,7 +25,10 @@ def test_sorts_and_sets(device, dtype):
         same(gs.top_k(x, 3, axis=1).indices, descending[:, :3])
         same(gs.top_k(x, 3, axis=1, largest=False).values, np.sort(a, axis=1)[:, :3])
         for side in ("left", "right"):
-            same(gs.searchsorted(gs.sort(x[0, :, 0]), x, side=side), np.searchsorted(np.sort(a[0, :, 0]), a, side))
+            same(
+                gs.searchsorted(gs.sort(x[0, :, 0]), x, side=side),
+                np.searchsorted(np.sort(a[0, :, 0]), a, side),
+            )
 
 
 def test_nans_and_zeros(device):
@@ -48,9 +51,18 @@ def test_counting(device):
     x, w, i = (gs.asarray(it, device=device) for it in (a, weights, indices))
     same(gs.bincount(i, minlength=12), np.bincount(indices, minlength=12))
     same(gs.bincount(i, w), np.bincount(indices, weights), ulps=16)
-    for options in ({}, {"bins": 3, "range": (-1, 1)}, {"bins": [-1, 0, 0.5, 9]}, {"density": True}):
+    for options in (
+        {},
+        {"bins": 3, "range": (-1, 1)},
+        {"bins": [-1, 0, 0.5, 9]},
+        {"density": True},
+    ):
         for ours, theirs in ((None, None), (w, weights)):
-            pairs = zip(gs.histogram(x, weights=ours, **options), np.histogram(a, weights=theirs, **options), strict=True)
+            pairs = zip(
+                gs.histogram(x, weights=ours, **options),
+                np.histogram(a, weights=theirs, **options),
+                strict=True,
+            )
             for found, expected in pairs:
                 same(found, expected, ulps=1000)
     same(gs.histogram(i, 8)[0], np.histogram(indices, 8)[0])

@@ -13,7 +13,14 @@ NAN, INF = float("nan"), float("inf")
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("sum", "int8"), ("sum", "float32"), ("sum", "complex128"), ("max", "float16"), ("any", "bool"), ("argmin", "int32")],
+    [
+        ("sum", "int8"),
+        ("sum", "float32"),
+        ("sum", "complex128"),
+        ("max", "float16"),
+        ("any", "bool"),
+        ("argmin", "int32"),
+    ],
 )
 def test_any_axes_and_strides(device, name, dtype):
     rng = np.random.default_rng(1)
@@ -29,7 +36,9 @@ def test_any_axes_and_strides(device, name, dtype):
             same(getattr(gs, name)(x, **options), getattr(np, name)(a, **options))
 
 
-@pytest.mark.parametrize("shape", [(1 << 21,), (3, 700_001), (700_001, 3), (2048, 1024), (64, 512, 64)])
+@pytest.mark.parametrize(
+    "shape", [(1 << 21,), (3, 700_001), (700_001, 3), (2048, 1024), (64, 512, 64)]
+)
 def test_many_blocks_share_a_total(fast_device, shape):
     a = sample(np.random.default_rng(2), shape, "int32")
     x = gs.asarray(a, device=fast_device)
@@ -40,8 +49,8 @@ def test_many_blocks_share_a_total(fast_device, shape):
 
 @pytest.mark.parametrize(
     "name",
-    """sum prod min max argmin argmax all any count_nonzero mean var std nansum nanprod nanmin nanmax
-    nanmean nanvar nanstd cumulative_sum cumulative_prod""".split(),  # noqa: SIM905
+    """sum prod min max argmin argmax all any count_nonzero mean var std nansum nanprod nanmin
+    nanmax nanmean nanvar nanstd cumulative_sum cumulative_prod""".split(),  # noqa: SIM905
 )
 def test_each_reduction_on_each_dtype(device, name):
     for dtype in DTYPES:
@@ -53,18 +62,31 @@ def test_each_reduction_on_each_dtype(device, name):
         with warnings.catch_warnings(action="ignore"):
             expected = getattr(np, name)(a, axis=1)
             if expected.dtype.kind in "fc":
-                expected = getattr(np, name)(a.astype(np.result_type(a, "f8")), axis=1).astype(expected.dtype)
+                expected = getattr(np, name)(a.astype(np.result_type(a, "f8")), axis=1).astype(
+                    expected.dtype
+                )
         tolerance = 4 * float(np.finfo(expected.dtype).eps) if expected.dtype.kind in "fc" else 0
-        same(getattr(gs, name)(gs.asarray(a, device=device), axis=1), expected, ulps=4, atol=tolerance)
+        same(
+            getattr(gs, name)(gs.asarray(a, device=device), axis=1),
+            expected,
+            ulps=4,
+            atol=tolerance,
+        )
 
 
 def test_half_types_neither_stall_nor_overflow(device):
     def array(values, dtype):
         return gs.asarray(values, dtype=dtype, device=device)
 
-    assert gs.sum(gs.full((5000, 2), 0.5, dtype=gs.float16, device=device), axis=0).tolist() == [2500, 2500]
+    assert gs.sum(gs.full((5000, 2), 0.5, dtype=gs.float16, device=device), axis=0).tolist() == [
+        2500,
+        2500,
+    ]
     assert gs.sum(gs.ones(768, dtype=gs.bfloat16, device=device)).item() == 768
-    same(gs.cumulative_sum(gs.ones(4100, dtype=gs.float16, device=device)), np.arange(1, 4101).astype("f2"))
+    same(
+        gs.cumulative_sum(gs.ones(4100, dtype=gs.float16, device=device)),
+        np.arange(1, 4101).astype("f2"),
+    )
     assert gs.linalg.vector_norm(array([300, 400], gs.float16)).item() == 500
     same(gs.linalg.vector_norm(array([3e20, 4e20], gs.float32)), np.float32(5e20), ulps=1)
     for scale in (1e200, 1e-200):
@@ -94,7 +116,11 @@ def test_nothing_to_reduce(device):
     x = gs.zeros((3, 0), device=device)
     assert (gs.sum(x, axis=1).tolist(), gs.prod(x, axis=1).tolist()) == ([0] * 3, [1] * 3)
     assert gs.logsumexp(x, axis=1).tolist() == [-INF] * 3
-    assert (gs.sort(x).shape, gs.max(x, axis=0).shape, gs.cumulative_sum(x, axis=1).shape) == ((3, 0), (0,), (3, 0))
+    assert (gs.sort(x).shape, gs.max(x, axis=0).shape, gs.cumulative_sum(x, axis=1).shape) == (
+        (3, 0),
+        (0,),
+        (3, 0),
+    )
     with pytest.raises(ValueError, match="no elements"):
         gs.max(x, axis=1)
     with pytest.raises(np.exceptions.AxisError, match="sum: axis 2 is out of bounds"):
@@ -113,7 +139,11 @@ def test_extremes_among_nans(device):
 def test_logsumexp_and_softmax(device):
     a = np.array([[1000, 1001, 3], [-INF, -INF, -INF], [INF, 1, 1000], [NAN, 0, 0]])
     with np.errstate(all="ignore"):
-        same(gs.logsumexp(gs.asarray(a, device=device), axis=1), scipy.special.logsumexp(a, axis=1), ulps=2)
+        same(
+            gs.logsumexp(gs.asarray(a, device=device), axis=1),
+            scipy.special.logsumexp(a, axis=1),
+            ulps=2,
+        )
     x = gs.asarray([-INF] * 4094 + [0, np.log(3)], device=device)
     same(gs.exp(x - gs.logsumexp(x)), [0] * 4094 + [0.25, 0.75], ulps=4)
 
@@ -123,7 +153,9 @@ def test_a_scan_with_an_operator_that_does_not_commute(device, spread):
     a, b = np.ones(4 * spread, int), np.zeros(4 * spread, int)
     a[::spread], b[::spread] = [2, 3, 1, 2], [1, 0, 5, 2]
     compose = gs.fuse(lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]))
-    found = gs.associative_scan(compose, (gs.asarray(a, device=device), gs.asarray(b, device=device)))
+    found = gs.associative_scan(
+        compose, (gs.asarray(a, device=device), gs.asarray(b, device=device))
+    )
     assert [it[spread - 1 :: spread].tolist() for it in found] == [[2, 6, 6, 12], [1, 3, 8, 18]]
 
 
@@ -132,7 +164,10 @@ def test_scans_of_any_length(device):
         a = sample(np.random.default_rng(length), (2, length), "int64")
         x = gs.asarray(a, device=device)
         same(gs.associative_scan(gs.add, x, axis=1, reverse=True), a[:, ::-1].cumsum(1)[:, ::-1])
-        same(gs.cumulative_sum(x, axis=1, include_initial=True), np.cumulative_sum(a, axis=1, include_initial=True))
+        same(
+            gs.cumulative_sum(x, axis=1, include_initial=True),
+            np.cumulative_sum(a, axis=1, include_initial=True),
+        )
         same(gs.diff(x, n=2, prepend=0), np.diff(a, n=2, prepend=0))
     with pytest.raises(ZeroDivisionError):
         gs.associative_scan(lambda a, b: 1 // 0, x)
@@ -141,7 +176,9 @@ def test_scans_of_any_length(device):
 def test_threads_share_a_device(fast_device):
     def scan(k):
         x = gs.full(5000 + k, k, device=fast_device)
-        return all((host(gs.cumulative_sum(x)) == k * np.arange(1, 5001 + k)).all() for _ in range(200))
+        return all(
+            (host(gs.cumulative_sum(x)) == k * np.arange(1, 5001 + k)).all() for _ in range(200)
+        )
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(scan, range(8)))

@@ -120,9 +120,19 @@ pub struct Outcome {
 
 /// Does `task` for each of the `matrices`, which have a [`factor_dtype`], and waits. No stack is
 /// empty, and on `sim` each has been written.
-pub unsafe fn factorise(stream: &Stream, matrices: Stack<'_>, task: Task<'_>) -> Result<Vec<Outcome>> {
+pub unsafe fn factorise(
+    stream: &Stream,
+    matrices: Stack<'_>,
+    task: Task<'_>,
+) -> Result<Vec<Outcome>> {
     // SAFETY: the caller's promise.
-    unsafe { if is_gpu(stream) { cuda::solver::factorise(stream, matrices, task) } else { host::factorise(matrices, task) } }
+    unsafe {
+        if is_gpu(stream) {
+            cuda::solver::factorise(stream, matrices, task)
+        } else {
+            host::factorise(matrices, task)
+        }
+    }
 }
 
 /// A kind of discrete Fourier transform. None is scaled.
@@ -145,7 +155,19 @@ pub fn transform_rank(stream: &Stream) -> usize {
 
 /// Transforms each block of `x`, which has these `sizes` as a complex or real signal. Both runs are
 /// aligned to 16 bytes and not empty, and on `sim` both have been written.
-pub unsafe fn transform(stream: &Stream, kind: Transform, sizes: &[usize], x: Run<'_>, out: Run<'_>) -> Result<()> {
+pub unsafe fn transform(
+    stream: &Stream,
+    kind: Transform,
+    sizes: &[usize],
+    x: Run<'_>,
+    out: Run<'_>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { if is_gpu(stream) { cuda::fft::transform(stream, kind, sizes, x, out) } else { host::transform(kind, sizes[0], x, out) } }
+    unsafe {
+        if is_gpu(stream) {
+            cuda::fft::transform(stream, kind, sizes, x, out)
+        } else {
+            host::transform(kind, sizes[0], x, out)
+        }
+    }
 }

@@ -23,7 +23,11 @@ pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Number>> {
     } else if let Ok(value) = object.cast::<PyBool>() {
         Number::Bool(value.is_true())
     } else if object.is_instance_of::<PyInt>() {
-        let wide = |_| object.extract().map_err(|_| PyOverflowError::new_err("an integer has more than 127 bits"));
+        let wide = |_| {
+            object
+                .extract()
+                .map_err(|_| PyOverflowError::new_err("an integer has more than 127 bits"))
+        };
         Number::Int(object.extract::<i64>().map(i128::from).or_else(wide)?)
     } else if let Ok(value) = object.cast::<PyComplex>() {
         Number::Complex(Complex::new(value.real(), value.imag()))
@@ -54,7 +58,10 @@ pub enum Held<'a> {
 impl<'a> Held<'a> {
     /// `None` if it is not an array, a number or a list. What is converted goes to `device`.
     #[inline]
-    pub fn new(object: &'a Bound<'_, PyAny>, device: impl FnOnce() -> Option<DeviceId>) -> PyResult<Option<Self>> {
+    pub fn new(
+        object: &'a Bound<'_, PyAny>,
+        device: impl FnOnce() -> Option<DeviceId>,
+    ) -> PyResult<Option<Self>> {
         if let Ok(array) = object.cast_exact::<PyArray>() {
             return Ok(Some(Self::Operand(Operand::Array(&array.get().0))));
         }
@@ -73,8 +80,16 @@ impl<'a> Held<'a> {
     }
 
     #[inline]
-    pub fn required(object: &'a Bound<'_, PyAny>, device: impl FnOnce() -> Option<DeviceId>) -> PyResult<Self> {
-        let refusal = || PyTypeError::new_err(format!("expected an array or a number, not {:?}", object.get_type()));
+    pub fn required(
+        object: &'a Bound<'_, PyAny>,
+        device: impl FnOnce() -> Option<DeviceId>,
+    ) -> PyResult<Self> {
+        let refusal = || {
+            PyTypeError::new_err(format!(
+                "expected an array or a number, not {:?}",
+                object.get_type()
+            ))
+        };
         Self::new(object, device)?.ok_or_else(refusal)
     }
 
@@ -204,7 +219,8 @@ results! {
 /// As a tuple.
 impl<T: Give> Give for Vec<T> {
     fn give(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        PyTuple::new(py, self.into_iter().map(|item| item.give(py)).collect::<PyResult<Vec<_>>>()?)?.into_py_any(py)
+        PyTuple::new(py, self.into_iter().map(|item| item.give(py)).collect::<PyResult<Vec<_>>>()?)?
+            .into_py_any(py)
     }
 }
 

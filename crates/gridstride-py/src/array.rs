@@ -1,5 +1,8 @@
 //! The array type.
-#![allow(unsafe_op_in_unsafe_fn, reason = "PyO3's expansion within a macro of ours counts as our code")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "PyO3's expansion within a macro of ours counts as our code"
+)]
 
 use std::ffi::c_int;
 
@@ -29,7 +32,10 @@ impl PyArray {
     /// Waits for the only element.
     pub fn number(&self, py: Python<'_>) -> PyResult<Number> {
         if self.0.size() != 1 {
-            return Err(PyTypeError::new_err(format!("an array of shape {} is not one number", self.shape(py)?)));
+            return Err(PyTypeError::new_err(format!(
+                "an array of shape {} is not one number",
+                self.shape(py)?
+            )));
         }
         py.detach(|| self.0.to_number()).or_raise()
     }
@@ -37,7 +43,9 @@ impl PyArray {
     #[inline]
     fn binary(&self, op: &'static Op, other: &Any<'_>, is_reflected: bool) -> PyResult<Py<PyAny>> {
         let py = other.py();
-        let Some(other) = Held::new(other, || Some(self.0.device()))? else { return Ok(py.NotImplemented()) };
+        let Some(other) = Held::new(other, || Some(self.0.device()))? else {
+            return Ok(py.NotImplemented());
+        };
         let (own, other) = (Operand::Array(&self.0), other.operand());
         apply(py, op, &if is_reflected { [other, own] } else { [own, other] })?.into_py_any(py)
     }
@@ -47,7 +55,11 @@ impl PyArray {
         run(py, &[Operand::Array(&self.0)], || raw::update(op, &self.0, other.operand())).or_raise()
     }
 
-    fn product(&self, other: &Any<'_>, multiply: impl FnOnce(&Array) -> gridstride::array::Result<Array> + Send) -> PyResult<Py<PyAny>> {
+    fn product(
+        &self,
+        other: &Any<'_>,
+        multiply: impl FnOnce(&Array) -> gridstride::array::Result<Array> + Send,
+    ) -> PyResult<Py<PyAny>> {
         let py = other.py();
         match Held::new(other, || Some(self.0.device()))?.and_then(Held::into_array) {
             Some(other) => py.detach(|| multiply(&other)).or_raise()?.give(py),

@@ -39,7 +39,10 @@ impl PyDevice {
 
     fn __eq__(&self, other: &Bound<'_, PyAny>) -> bool {
         match other.cast::<PyString>() {
-            Ok(name) => name == &*self.0.to_string() || (name == "cuda" && self.0 == DeviceId::Cuda(0)),
+            Ok(name) => {
+                name == self.0.to_string().as_str()
+                    || (name == "cuda" && self.0 == DeviceId::Cuda(0))
+            }
             Err(_) => other.cast::<Self>().is_ok_and(|other| other.get().0 == self.0),
         }
     }
@@ -71,7 +74,13 @@ pub fn open(name: &str) -> PyResult<Device> {
 }
 
 fn default() -> PyResult<Device> {
-    open(std::env::var("GRIDSTRIDE_DEVICE").ok().as_deref().filter(|name| !name.is_empty()).unwrap_or("cpu"))
+    open(
+        std::env::var("GRIDSTRIDE_DEVICE")
+            .ok()
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("cpu"),
+    )
 }
 
 /// One of ours, or a name, or `None` for the default.
@@ -82,7 +91,9 @@ pub fn extract(object: &Bound<'_, PyAny>) -> PyResult<Device> {
     match (object.cast::<PyDevice>(), object.cast::<PyString>()) {
         (Ok(device), _) => open(&device.get().0.to_string()),
         (_, Ok(name)) => open(name.to_str()?),
-        _ => Err(PyTypeError::new_err(format!("{object:?} is neither a device nor the name of one"))),
+        _ => {
+            Err(PyTypeError::new_err(format!("{object:?} is neither a device nor the name of one")))
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::{ptr, slice};
 
 use dlpark::DlpackFlags;
 use dlpark::ffi::{
-    DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned, DLPackVersion, DLTensor,
+    DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned,
+    DLPackVersion, DLTensor,
 };
 use gridstride::array::raw::{self, Foreign};
 use gridstride::{Array, DType, DeviceId};
@@ -51,7 +52,11 @@ impl Managed for DLManagedTensor {
 impl Managed for DLManagedTensorVersioned {
     const NAMES: [&'static CStr; 2] = [c"dltensor_versioned", c"used_dltensor_versioned"];
 
-    fn new(dl_tensor: DLTensor, flags: DlpackFlags, deleter: unsafe extern "C" fn(*mut Self)) -> Self {
+    fn new(
+        dl_tensor: DLTensor,
+        flags: DlpackFlags,
+        deleter: unsafe extern "C" fn(*mut Self),
+    ) -> Self {
         let version = DLPackVersion { major: 1, minor: 0 };
         Self { version, manager_ctx: ptr::null_mut(), deleter: Some(deleter), flags, dl_tensor }
     }
@@ -59,7 +64,9 @@ impl Managed for DLManagedTensorVersioned {
     fn tensor(&self) -> PyResult<(&DLTensor, bool)> {
         match self.version.major {
             1 => Ok((&self.dl_tensor, !self.flags.contains(DlpackFlags::READ_ONLY))),
-            major => Err(PyBufferError::new_err(format!("from_dlpack: the tensor has version {major}, not 1"))),
+            major => Err(PyBufferError::new_err(format!(
+                "from_dlpack: the tensor has version {major}, not 1"
+            ))),
         }
     }
 
@@ -92,7 +99,9 @@ fn open((kind, number): (u32, i32)) -> PyResult<gridstride::Device> {
     match DLDeviceType(kind) {
         DLDeviceType::CPU | DLDeviceType::CUDAHOST => device::open("cpu"),
         DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED => device::open(&format!("cuda:{number}")),
-        _ => Err(PyBufferError::new_err(format!("gridstride has no device of DLPack's type {kind}"))),
+        _ => {
+            Err(PyBufferError::new_err(format!("gridstride has no device of DLPack's type {kind}")))
+        }
     }
 }
 
@@ -104,7 +113,11 @@ pub struct Request {
     pub copy: Option<bool>,
 }
 
-pub fn export<'py>(py: Python<'py>, array: &Array, request: Request) -> PyResult<Bound<'py, PyAny>> {
+pub fn export<'py>(
+    py: Python<'py>,
+    array: &Array,
+    request: Request,
+) -> PyResult<Bound<'py, PyAny>> {
     let target = request.dl_device.filter(|it| *it != device_of(array)).map(open).transpose()?;
     let is_versioned = request.max_version.is_some_and(|(major, _)| major >= 1);
     // The older form cannot say that an array is read-only.
@@ -128,7 +141,8 @@ pub fn export<'py>(py: Python<'py>, array: &Array, request: Request) -> PyResult
     let mut flags = DlpackFlags::empty();
     flags.set(DlpackFlags::READ_ONLY, !array.is_writable());
     flags.set(DlpackFlags::IS_COPIED, is_copy);
-    let wrap = if is_versioned { capsule::<DLManagedTensorVersioned> } else { capsule::<DLManagedTensor> };
+    let wrap =
+        if is_versioned { capsule::<DLManagedTensorVersioned> } else { capsule::<DLManagedTensor> };
     wrap(py, array, address, flags)
 }
 
@@ -140,7 +154,12 @@ struct Lent<M> {
     _axes: Vec<i64>,
 }
 
-fn capsule<M: Managed>(py: Python<'_>, array: Array, address: u64, flags: DlpackFlags) -> PyResult<Bound<'_, PyAny>> {
+fn capsule<M: Managed>(
+    py: Python<'_>,
+    array: Array,
+    address: u64,
+    flags: DlpackFlags,
+) -> PyResult<Bound<'_, PyAny>> {
     unsafe extern "C" fn delete<M>(managed: *mut M) {
         // SAFETY: it is the start of a box that was made below, and is deleted once.
         drop(unsafe { Box::from_raw(managed.cast::<Lent<M>>()) });
@@ -165,9 +184,18 @@ fn capsule<M: Managed>(py: Python<'_>, array: Array, address: u64, flags: Dlpack
         strides: axes.as_mut_ptr().wrapping_add(array.ndim()),
         byte_offset: 0,
     };
-    let lent = Box::into_raw(Box::new(Lent { managed: M::new(tensor, flags, delete::<M>), _array: array, _axes: axes }));
+    let lent = Box::into_raw(Box::new(Lent {
+        managed: M::new(tensor, flags, delete::<M>),
+        _array: array,
+        _axes: axes,
+    }));
     // SAFETY: the name is static, and the destructor suits the pointer.
-    unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(lent.cast(), M::NAMES[0].as_ptr(), Some(drop_unless_taken::<M>))) }
+    unsafe {
+        Bound::from_owned_ptr_or_err(
+            py,
+            ffi::PyCapsule_New(lent.cast(), M::NAMES[0].as_ptr(), Some(drop_unless_taken::<M>)),
+        )
+    }
 }
 
 /// A producer's tensor, which is deleted when this is dropped.
@@ -188,8 +216,15 @@ impl<M: Managed> Drop for Taken<M> {
 /// A view of the tensor in a capsule, which is ready for work on CUDA's default stream.
 #[pyfunction]
 pub fn from_capsule(capsule: &Bound<'_, PyAny>) -> PyResult<PyArray> {
-    let array = take::<DLManagedTensorVersioned>(capsule).or_else(|| take::<DLManagedTensor>(capsule));
-    array.unwrap_or_else(|| Err(PyBufferError::new_err("from_dlpack: this is no DLPack capsule, or it has been used"))).map(PyArray)
+    let array =
+        take::<DLManagedTensorVersioned>(capsule).or_else(|| take::<DLManagedTensor>(capsule));
+    array
+        .unwrap_or_else(|| {
+            Err(PyBufferError::new_err(
+                "from_dlpack: this is no DLPack capsule, or it has been used",
+            ))
+        })
+        .map(PyArray)
 }
 
 fn take<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<PyResult<Array>> {
@@ -213,13 +248,27 @@ unsafe fn adopt<M: Managed>(taken: Taken<M>) -> PyResult<Array> {
     unsafe {
         let (tensor, is_writable) = (*taken.0).tensor()?;
         let DLDataType { code, bits, lanes } = tensor.dtype;
-        let dtype = DType::ALL.iter().copied().find(|dtype| data_type(*dtype) == (code, bits, lanes)).ok_or_else(|| {
-            PyBufferError::new_err(format!("from_dlpack: no dtype has code {}, {bits} bits and {lanes} lanes", code.0))
-        })?;
+        let dtype = DType::ALL
+            .iter()
+            .copied()
+            .find(|dtype| data_type(*dtype) == (code, bits, lanes))
+            .ok_or_else(|| {
+                PyBufferError::new_err(format!(
+                    "from_dlpack: no dtype has code {}, {bits} bits and {lanes} lanes",
+                    code.0
+                ))
+            })?;
         let ndim = tensor.ndim.max(0) as usize;
         let shape = if ndim == 0 { &[] } else { slice::from_raw_parts(tensor.shape.cast(), ndim) };
-        let strides = (ndim > 0 && !tensor.strides.is_null()).then(|| slice::from_raw_parts(tensor.strides.cast(), ndim));
-        let foreign = Foreign { address: tensor.data as u64 + tensor.byte_offset, dtype, shape, strides, is_writable };
+        let strides = (ndim > 0 && !tensor.strides.is_null())
+            .then(|| slice::from_raw_parts(tensor.strides.cast(), ndim));
+        let foreign = Foreign {
+            address: tensor.data as u64 + tensor.byte_offset,
+            dtype,
+            shape,
+            strides,
+            is_writable,
+        };
         let device = open((tensor.device.device_type.0, tensor.device.device_id))?;
         raw::adopt(&device, foreign, Box::new(taken)).or_raise()
     }

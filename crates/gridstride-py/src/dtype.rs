@@ -39,7 +39,8 @@ impl PyDType {
 
 pub fn object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>> {
     static OBJECTS: PyOnceLock<Vec<Py<PyDType>>> = PyOnceLock::new();
-    let all = OBJECTS.get_or_try_init(py, || DType::ALL.iter().map(|it| Py::new(py, PyDType(*it))).collect())?;
+    let all = OBJECTS
+        .get_or_try_init(py, || DType::ALL.iter().map(|it| Py::new(py, PyDType(*it))).collect())?;
     Ok(all[dtype as usize].bind(py).clone())
 }
 
@@ -54,7 +55,9 @@ pub fn extract(object: &Bound<'_, PyAny>) -> PyResult<DType> {
     };
     let numpy = || object.py().import("numpy")?.call_method1("dtype", (object,))?.getattr("name");
     let dtype = named(object).or_else(|| named(&numpy().ok().filter(|_| !object.is_none())?));
-    dtype.ok_or_else(|| PyTypeError::new_err(format!("{object:?} is not one of gridstride's dtypes")))
+    dtype.ok_or_else(|| {
+        PyTypeError::new_err(format!("{object:?} is not one of gridstride's dtypes"))
+    })
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,7 +1,7 @@
 //! A Python function for each row of the table of element-wise operations.
 
-use gridstride::array::{Operand, raw};
 use gridstride::Array;
+use gridstride::array::{Operand, raw};
 use gridstride_kernels::elementwise::{Op, ops};
 use gridstride_kernels::for_each_op;
 use pyo3::prelude::*;
@@ -15,7 +15,11 @@ const LONG: usize = 1 << 13;
 
 /// Runs `work` on these operands, without the GIL if it may take long.
 #[inline]
-pub fn run<T: Send>(py: Python<'_>, operands: &[Operand<'_>], work: impl FnOnce() -> T + Send) -> T {
+pub fn run<T: Send>(
+    py: Python<'_>,
+    operands: &[Operand<'_>],
+    work: impl FnOnce() -> T + Send,
+) -> T {
     let (mut size, mut shape) = (1_usize, None);
     for operand in operands {
         if let Operand::Array(array) = operand
@@ -33,13 +37,15 @@ pub fn apply(py: Python<'_>, op: &'static Op, operands: &[Operand<'_>]) -> PyRes
 }
 
 fn call(op: &'static Op, objects: &[&Bound<'_, PyAny>]) -> PyResult<PyArray> {
-    let device = || objects.iter().find_map(|it| it.cast::<PyArray>().ok()).map(|it| it.get().0.device());
+    let device =
+        || objects.iter().find_map(|it| it.cast::<PyArray>().ok()).map(|it| it.get().0.device());
     let mut held = [const { None }; 3];
     for (held, object) in held.iter_mut().zip(objects) {
         *held = Some(Held::required(object, device)?);
     }
     let first: Array;
-    let mut operands = held.each_ref().map(|it| it.as_ref().map_or(Operand::Number(false.into()), Held::operand));
+    let mut operands =
+        held.each_ref().map(|it| it.as_ref().map_or(Operand::Number(false.into()), Held::operand));
     // A condition is always an array, and among numbers alone the first becomes one.
     let is_array = |it: &Operand<'_>| matches!(it, Operand::Array(_));
     if !is_array(&operands[0]) && (objects.len() == 3 || !operands.iter().any(is_array)) {
@@ -52,7 +58,11 @@ fn call(op: &'static Op, objects: &[&Bound<'_, PyAny>]) -> PyResult<PyArray> {
 /// `x1` where the condition is true, and `x2` elsewhere.
 #[pyfunction]
 #[pyo3(name = "where", signature = (condition, x1, x2, /))]
-fn where_(condition: &Bound<'_, PyAny>, x1: &Bound<'_, PyAny>, x2: &Bound<'_, PyAny>) -> PyResult<PyArray> {
+fn where_(
+    condition: &Bound<'_, PyAny>,
+    x1: &Bound<'_, PyAny>,
+    x2: &Bound<'_, PyAny>,
+) -> PyResult<PyArray> {
     call(&ops::where_, &[condition, x1, x2])
 }
 

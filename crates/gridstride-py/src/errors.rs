@@ -3,7 +3,8 @@
 use gridstride::array::Error;
 use gridstride::{Error as DeviceError, FaultKind};
 use pyo3::exceptions::{
-    PyBufferError, PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError,
+    PyBufferError, PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError,
+    PyValueError,
 };
 use pyo3::{PyErr, PyResult, import_exception};
 
@@ -33,7 +34,9 @@ pub fn exception(error: &Error) -> PyErr {
         Error::LinAlg(_) => LinAlgError::new_err(text),
         Error::Device(DeviceError::OutOfMemory { .. }) => PyMemoryError::new_err(text),
         Error::Device(DeviceError::InvalidArgument(_)) => PyValueError::new_err(text),
-        Error::Device(DeviceError::Fault { kernel, fault }) if let FaultKind::Assertion(problem) = fault.kind => {
+        Error::Device(DeviceError::Fault { kernel, fault })
+            if let FaultKind::Assertion(problem) = fault.kind =>
+        {
             PyValueError::new_err(format!("{kernel}: {problem}"))
         }
         Error::Device(_) => PyRuntimeError::new_err(text),

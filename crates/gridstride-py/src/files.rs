@@ -14,7 +14,9 @@ type Named<T> = Vec<(String, T)>;
 
 fn exception(error: &FileError) -> PyErr {
     match error.kind() {
-        ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::InvalidInput => PyValueError::new_err(error.to_string()),
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::InvalidInput => {
+            PyValueError::new_err(error.to_string())
+        }
         kind => std::io::Error::new(kind, error.to_string()).into(),
     }
 }

@@ -25,8 +25,14 @@ fn item(array: &Array, object: &Bound<'_, PyAny>) -> PyResult<Index> {
         return Ok(Index::Ellipsis);
     }
     if let Ok(slice) = object.cast::<PySlice>() {
-        let part = |name| slice.getattr(name).and_then(|it| (!it.is_none()).then(|| saturated(&it)).transpose());
-        return Ok(Index::Slice { start: part("start")?, stop: part("stop")?, step: part("step")?.unwrap_or(1) });
+        let part = |name| {
+            slice.getattr(name).and_then(|it| (!it.is_none()).then(|| saturated(&it)).transpose())
+        };
+        return Ok(Index::Slice {
+            start: part("start")?,
+            stop: part("stop")?,
+            step: part("step")?.unwrap_or(1),
+        });
     }
     if let Ok(Some(Number::Bool(value))) = number(object) {
         return Array::full(array.stream(), &[], value, DType::Bool).map(Index::Array).or_raise();
@@ -46,8 +52,10 @@ fn item(array: &Array, object: &Bound<'_, PyAny>) -> PyResult<Index> {
 
 /// An integer, which beyond the range of indices is as good as its end.
 fn saturated(object: &Bound<'_, PyAny>) -> PyResult<isize> {
-    object.extract().or_else(|error: PyErr| match error.is_instance_of::<PyTypeError>(object.py()) {
-        true => Err(error),
-        false => Ok(if object.lt(0)? { -isize::MAX } else { isize::MAX }),
+    object.extract().or_else(|error: PyErr| {
+        match error.is_instance_of::<PyTypeError>(object.py()) {
+            true => Err(error),
+            false => Ok(if object.lt(0)? { -isize::MAX } else { isize::MAX }),
+        }
     })
 }

@@ -76,11 +76,18 @@ impl From<array::Error> for Failure {
 impl Operator {
     /// Its exception, if it raises one, comes inside the result.
     fn scan(&self, arrays: &[Array], axis: isize) -> array::Result<PyResult<Vec<Array>>> {
-        let mut combine = |earlier: &[Array], later: &[Array]| {
-            let call = |py: Python<'_>| Take::take(&self.0.bind(py).call1((earlier.to_vec().give(py)?, later.to_vec().give(py)?))?);
+        let combine = |earlier: &[Array], later: &[Array]| {
+            let call = |py: Python<'_>| {
+                Take::take(
+                    &self
+                        .0
+                        .bind(py)
+                        .call1((earlier.to_vec().give(py)?, later.to_vec().give(py)?))?,
+                )
+            };
             Python::attach(call).map_err(Failure::Python)
         };
-        match array::associative_scan(arrays, axis, &mut combine) {
+        match array::associative_scan(arrays, axis, combine) {
             Ok(totals) => Ok(Ok(totals)),
             Err(Failure::Python(error)) => Ok(Err(error)),
             Err(Failure::Ours(error)) => Err(error),

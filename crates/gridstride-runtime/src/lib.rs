@@ -27,7 +27,8 @@ pub use error::{Error, Result};
 pub use graph::Graph;
 pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
 pub use launch::{
-    Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling, Tuning, Work, formula,
+    Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling, Tuning,
+    Work, formula,
 };
 pub use sim::SimOptions;
 pub use stream::Stream;

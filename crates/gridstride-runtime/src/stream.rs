@@ -22,6 +22,7 @@ pub struct Stream {
     recorder: Option<Arc<Recorder>>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one for each stream, behind an `Arc`")]
 pub(crate) enum Queue {
     Cpu,
     Sim(SimOptions),

@@ -100,20 +100,33 @@ fn transform(name: &str, x: &Array, kind: Transform, along: &[Along], norm: Norm
     let mut steps = Vec::new();
     for (position, (&axis, along)) in axes.iter().zip(along).enumerate() {
         let is_half = kind == Transform::ToReal && position + 1 == axes.len();
-        let len = along.len.unwrap_or(if is_half { 2 * x.shape[axis].saturating_sub(1) } else { x.shape[axis] });
+        let len = along.len.unwrap_or(if is_half {
+            2 * x.shape[axis].saturating_sub(1)
+        } else {
+            x.shape[axis]
+        });
         ensure!(len > 0, Shape, "{name}: the signal has no elements along axis {axis}");
         steps.push((axis, len));
     }
     let (real, complex) = (inexact(x.dtype).wide(), promote_types(inexact(x.dtype), DType::C64));
     let is_forward = matches!(kind, Transform::Forward | Transform::FromReal);
     let complex_steps = |x: Array, steps: &[(usize, usize)]| {
-        let (kind, rank) = (if is_forward { Transform::Forward } else { Transform::Inverse }, dense::transform_rank(x.stream()));
+        let (kind, rank) = (
+            if is_forward { Transform::Forward } else { Transform::Inverse },
+            dense::transform_rank(x.stream()),
+        );
         steps.rchunks(rank).try_fold(x, |x, group| pass(name, &x, kind, group, complex))
     };
     let result = match (kind, steps.split_last()) {
-        (Transform::FromReal, _) if x.dtype.is_complex() => fail!(DType, "{name}: takes a real signal, not {}", x.dtype),
-        (Transform::FromReal, Some((last, rest))) => complex_steps(pass(name, x, kind, &[*last], real)?, rest)?,
-        (Transform::ToReal, Some((last, rest))) => pass(name, &complex_steps(x.clone(), rest)?, kind, &[*last], complex)?,
+        (Transform::FromReal, _) if x.dtype.is_complex() => {
+            fail!(DType, "{name}: takes a real signal, not {}", x.dtype)
+        }
+        (Transform::FromReal, Some((last, rest))) => {
+            complex_steps(pass(name, x, kind, &[*last], real)?, rest)?
+        }
+        (Transform::ToReal, Some((last, rest))) => {
+            pass(name, &complex_steps(x.clone(), rest)?, kind, &[*last], complex)?
+        }
         (Transform::Forward | Transform::Inverse, None) => x.copy_as(complex)?,
         (_, None) => fail!(Value, "{name}: there must be at least one axis"),
         _ => complex_steps(x.clone(), &steps)?,
@@ -128,8 +141,15 @@ fn transform(name: &str, x: &Array, kind: Transform, along: &[Along], norm: Norm
 }
 
 /// One call of a library, for these axes with their signals' lengths. It takes `x` in this dtype.
-fn pass(name: &str, x: &Array, kind: Transform, steps: &[(usize, usize)], dtype: DType) -> Result<Array> {
-    let (axes, sizes): (Vec<_>, Vec<_>) = steps.iter().map(|&(axis, len)| (axis as isize, len)).unzip();
+fn pass(
+    name: &str,
+    x: &Array,
+    kind: Transform,
+    steps: &[(usize, usize)],
+    dtype: DType,
+) -> Result<Array> {
+    let (axes, sizes): (Vec<_>, Vec<_>) =
+        steps.iter().map(|&(axis, len)| (axis as isize, len)).unzip();
     let (last, len) = (Vec::from_iter(-(axes.len() as isize)..0), sizes[sizes.len() - 1]);
     let x = x.moveaxis(&axes, &last)?;
     let whole = [&x.shape[..x.ndim() - sizes.len()], &sizes].concat();
@@ -148,21 +168,33 @@ fn pass(name: &str, x: &Array, kind: Transform, steps: &[(usize, usize)], dtype:
     }
     if input.size() == 0 || sizes.iter().all(|len| *len == 1) {
         let same = if kind == Transform::ToReal { input.real()? } else { input };
-        let out = if same.size() == 0 { Array::zeros(x.stream(), &to, result) } else { same.copy_as(result) };
+        let out = if same.size() == 0 {
+            Array::zeros(x.stream(), &to, result)
+        } else {
+            same.copy_as(result)
+        };
         return out?.moveaxis(&last, &axes);
     }
     // SAFETY: the library writes each element, which `sim` does not see. Nothing else has them, nor an
     // input that is overwritten.
     unsafe {
-        let out = if x.device() == DeviceId::Sim { Array::zeros(x.stream(), &to, result)? } else { Array::uninit(x.stream(), &to, result)? };
-        reading(name, [&input], |[run]| dense::transform(x.stream(), kind, &sizes, run, out.run()))?;
+        let out = if x.device() == DeviceId::Sim {
+            Array::zeros(x.stream(), &to, result)?
+        } else {
+            Array::uninit(x.stream(), &to, result)?
+        };
+        reading(name, [&input], |[run]| {
+            dense::transform(x.stream(), kind, &sizes, run, out.run())
+        })?;
         out.moveaxis(&last, &axes)
     }
 }
 
 /// `x`, cut or padded with zeros to this shape, contiguous and aligned.
 fn fitted(x: &Array, shape: &[usize], dtype: DType, is_copy: bool) -> Result<Array> {
-    let common = Vec::from_iter(x.shape.iter().zip(shape).map(|(own, other)| Index::from(..*own.min(other))));
+    let common = Vec::from_iter(
+        x.shape.iter().zip(shape).map(|(own, other)| Index::from(..*own.min(other))),
+    );
     let kept = x.index(&common)?;
     if kept.shape() != shape {
         let padded = Array::zeros(x.stream(), shape, dtype)?;
@@ -184,7 +216,13 @@ pub fn rfftfreq(stream: &Stream, len: usize, spacing: f64, dtype: DType) -> Resu
     frequencies("rfftfreq", Array::places(stream, &[len / 2 + 1])?, len, spacing, dtype)
 }
 
-fn frequencies(name: &'static str, cycles: Array, len: usize, spacing: f64, dtype: DType) -> Result<Array> {
+fn frequencies(
+    name: &'static str,
+    cycles: Array,
+    len: usize,
+    spacing: f64,
+    dtype: DType,
+) -> Result<Array> {
     ensure!(dtype.is_float(), DType, "{name}: {dtype} is not a real floating-point type");
     ensure!(len > 0, Value, "{name}: there are no samples");
     (cycles * (len as f64 * spacing).recip())?.astype(dtype)?.evaluated(name)

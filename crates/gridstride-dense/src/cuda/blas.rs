@@ -31,7 +31,8 @@ impl Handle for Blas {
             call!(CUBLAS.cublasCreate_v2(&raw mut handle))?;
             let blas = Self(handle);
             call!(CUBLAS.cublasSetStream_v2(handle, stream))?;
-            call!(CUBLAS.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION)).map(|()| blas)
+            call!(CUBLAS.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION))
+                .map(|()| blas)
         }
     }
 }
@@ -47,13 +48,17 @@ impl Drop for Blas {
 pub fn takes(stream: &Stream, dtype: DType) -> bool {
     static WARNING: Once = Once::new();
     let loaded = CUBLAS.load(stream).inspect_err(|error| {
-        WARNING.call_once(|| eprintln!("gridstride: matmul uses a slower kernel of its own: {error}"));
+        WARNING
+            .call_once(|| eprintln!("gridstride: matmul uses a slower kernel of its own: {error}"));
     });
     loaded.is_ok() && (dtype != DType::BF16 || libraries::architecture(stream) >= FIRST_WITH_BF16)
 }
 
 /// Whether the matrices lie column by column, and the distance between their rows or columns.
-pub fn layout([rows, columns]: [usize; 2], [matrix, row, column]: [isize; 3]) -> Option<(bool, i64)> {
+pub fn layout(
+    [rows, columns]: [usize; 2],
+    [matrix, row, column]: [isize; 3],
+) -> Option<(bool, i64)> {
     let lines = |(count, step): (usize, isize), (len, unit): (usize, isize)| {
         let step = if count == 1 { len as isize } else { step };
         ((unit == 1 || len == 1) && step >= len as isize && matrix >= 0).then_some(step as i64)
@@ -80,11 +85,29 @@ pub unsafe fn multiply(stream: &Stream, product: Product<'_>) -> Result<()> {
     // SAFETY: the caller's promise, and the arguments have the types of cublas_api.h.
     libraries::call(stream, "matmul", &uses, |blas: &mut Blas| unsafe {
         call!(CUBLAS.cublasGemmStridedBatchedEx_64(
-            blas.0, right.0, left.0, columns, rows, terms, one.0.as_ptr(),
-            right.1, ty, right.2, right.3,
-            left.1, ty, left.2, left.3,
-            zero.0.as_ptr(), out.address(0), ty, columns, rows * columns,
-            count, if is_double { COMPUTE_64F } else { COMPUTE_32F }, DEFAULT_ALGORITHM,
+            blas.0,
+            right.0,
+            left.0,
+            columns,
+            rows,
+            terms,
+            one.0.as_ptr(),
+            right.1,
+            ty,
+            right.2,
+            right.3,
+            left.1,
+            ty,
+            left.2,
+            left.3,
+            zero.0.as_ptr(),
+            out.address(0),
+            ty,
+            columns,
+            rows * columns,
+            count,
+            if is_double { COMPUTE_64F } else { COMPUTE_32F },
+            DEFAULT_ALGORITHM,
         ))
     })
 }

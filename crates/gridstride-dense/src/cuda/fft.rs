@@ -61,8 +61,18 @@ impl Plan {
             let mut plan = Self { handle, work_bytes: 0 };
             call!(CUFFT.cufftSetAutoAllocation(handle, 0 as c_int))?;
             call!(CUFFT.cufftMakePlanMany64(
-                handle, sizes.len() as c_int, sizes.as_ptr(), dense, 1_i64, 0_i64, dense, 1_i64, 0_i64,
-                *kind, *count, &raw mut plan.work_bytes,
+                handle,
+                sizes.len() as c_int,
+                sizes.as_ptr(),
+                dense,
+                1_i64,
+                0_i64,
+                dense,
+                1_i64,
+                0_i64,
+                *kind,
+                *count,
+                &raw mut plan.work_bytes,
             ))?;
             call!(CUFFT.cufftSetStream(handle, stream)).map(|()| plan)
         }
@@ -76,7 +86,13 @@ impl Drop for Plan {
     }
 }
 
-pub unsafe fn transform(stream: &Stream, kind: Transform, sizes: &[usize], x: Run<'_>, out: Run<'_>) -> Result<()> {
+pub unsafe fn transform(
+    stream: &Stream,
+    kind: Transform,
+    sizes: &[usize],
+    x: Run<'_>,
+    out: Run<'_>,
+) -> Result<()> {
     const DOUBLE: c_int = 0x40;
     CUFFT.load(stream)?;
     let (single, direction, signal): (c_int, c_int, _) = match kind {

@@ -24,7 +24,11 @@ pub mod fft;
 pub mod solver;
 
 fn check(call: &'static str, status: c_int) -> Result<()> {
-    if status == 0 { Ok(()) } else { Err(Error::Driver { call, status: format!("status {status}") }) }
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(Error::Driver { call, status: format!("status {status}") })
+    }
 }
 
 /// The `cudaDataType`.

@@ -14,7 +14,8 @@ use super::blas::{Blas, CUBLAS};
 use super::data_type;
 use crate::{Outcome, Stack, Task};
 
-static CUSOLVER: Library = Library::new("cuSOLVER", [11, 12], &["nvJitLink", "cublasLt", "cublas", "cusparse"]);
+static CUSOLVER: Library =
+    Library::new("cuSOLVER", [11, 12], &["nvJitLink", "cublasLt", "cublas", "cusparse"]);
 
 const LOWER: c_int = 0;
 const NOT_TRANSPOSED: c_int = 0;
@@ -77,7 +78,8 @@ pub unsafe fn factorise(stream: &Stream, a: Stack<'_>, task: Task<'_>) -> Result
     if c_int::try_from(a.count().max(a.rows).max(a.columns)).is_err() {
         return Err(Error::InvalidArgument("cuSOLVER takes sizes up to 2^31 - 1".to_owned()));
     }
-    let mut job = Job { stream, a, statuses: Buffer::zeros(stream, a.count() + 1)?, workspace: Vec::new() };
+    let mut job =
+        Job { stream, a, statuses: Buffer::zeros(stream, a.count() + 1)?, workspace: Vec::new() };
     let are_small = a.count() > 1 && a.rows <= SMALL;
     // SAFETY: the caller's promise. The stacks are the routine's own, so they were made on this stream.
     let pivots = unsafe {
@@ -87,19 +89,26 @@ pub unsafe fn factorise(stream: &Stream, a: Stack<'_>, task: Task<'_>) -> Result
             _ => job.each(task)?,
         }
     };
-    let mut outcomes = Vec::from_iter(job.statuses.to_vec()?.iter().take(a.count()).map(|status| Outcome {
-        has_failed: *status != 0,
-        is_odd: false,
-    }));
+    let mut outcomes = Vec::from_iter(
+        job.statuses
+            .to_vec()?
+            .iter()
+            .take(a.count())
+            .map(|status| Outcome { has_failed: *status != 0, is_odd: false }),
+    );
     for (outcome, pivots) in outcomes.iter_mut().zip(pivots.chunks(a.rows)) {
-        outcome.is_odd = pivots.iter().zip(1..).filter(|(pivot, row)| *pivot != row).count() % 2 == 1;
+        outcome.is_odd =
+            pivots.iter().zip(1..).filter(|(pivot, row)| *pivot != row).count() % 2 == 1;
     }
     Ok(outcomes)
 }
 
 impl Job<'_> {
     fn addresses(&self, stack: Stack<'_>) -> Result<Buffer<u64>> {
-        Buffer::from_slice(self.stream, &Vec::from_iter((0..stack.count()).map(|it| stack.address(it))))
+        Buffer::from_slice(
+            self.stream,
+            &Vec::from_iter((0..stack.count()).map(|it| stack.address(it))),
+        )
     }
 
     unsafe fn cholesky_together(&self) -> Result<()> {
@@ -116,9 +125,14 @@ impl Job<'_> {
     /// Returns the pivots, if the task is [`Task::Lu`].
     unsafe fn lu_together(&self, task: Task<'_>) -> Result<Vec<i64>> {
         CUBLAS.load(self.stream)?;
-        let (matrices, n, count) = (self.addresses(self.a)?, self.a.rows as c_int, self.a.count() as c_int);
+        let (matrices, n, count) =
+            (self.addresses(self.a)?, self.a.rows as c_int, self.a.count() as c_int);
         let pivots = Buffer::<c_int>::zeros(self.stream, self.a.count() * self.a.rows)?;
-        let sides = if let Task::Solve(sides) = task { Some((self.addresses(sides)?, sides.columns)) } else { None };
+        let sides = if let Task::Solve(sides) = task {
+            Some((self.addresses(sides)?, sides.columns))
+        } else {
+            None
+        };
         let symbol = |name| format!("cublas{}{name}", letter(self.a.run.dtype));
         let (a, mut status) = (address(&matrices, 0), 0 as c_int);
         // SAFETY: the caller's promise, and the arguments have the types of cublas_api.h.
@@ -130,7 +144,11 @@ impl Job<'_> {
                 blas.0, NOT_TRANSPOSED, n, *columns as c_int, a, n, pivots, address(sides, 0), n, &raw mut status, count,
             ))
         })?;
-        Ok(if sides.is_some() { Vec::new() } else { pivots.to_vec()?.into_iter().map(i64::from).collect() })
+        Ok(if sides.is_some() {
+            Vec::new()
+        } else {
+            pivots.to_vec()?.into_iter().map(i64::from).collect()
+        })
     }
 
     /// Returns the pivots, if the task is [`Task::Lu`].
@@ -143,7 +161,9 @@ impl Job<'_> {
             }
             _ => None,
         };
-        let packed = real_vectors.as_ref().map(|memory| Stack { run: Run { memory, first: 0, ..a.run }, ..a });
+        let packed = real_vectors
+            .as_ref()
+            .map(|memory| Stack { run: Run { memory, first: 0, ..a.run }, ..a });
         let solved = match task {
             Task::Eig { values, vectors } => Task::Eig { values, vectors: packed.or(vectors) },
             other => other,
@@ -151,7 +171,8 @@ impl Job<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             libraries::call(stream, "factorise", &[], |solver: &mut Solver| {
-                (0..a.count()).try_for_each(|it| self.one(solver, solved, it, address(&pivots, it * a.rows)))
+                (0..a.count())
+                    .try_for_each(|it| self.one(solver, solved, it, address(&pivots, it * a.rows)))
             })?;
             if let (Task::Eig { values, vectors: Some(vectors) }, Some(packed)) = (task, packed) {
                 with_dtype!(a.run.dtype, T in [F32 f32, F64 f64] => {
@@ -163,11 +184,18 @@ impl Job<'_> {
         if let Task::Lu = task { pivots.to_vec() } else { Ok(Vec::new()) }
     }
 
-    unsafe fn one(&mut self, solver: &Solver, task: Task<'_>, number: usize, pivots: u64) -> Result<()> {
+    unsafe fn one(
+        &mut self,
+        solver: &Solver,
+        task: Task<'_>,
+        number: usize,
+        pivots: u64,
+    ) -> Result<()> {
         let (&Solver { handle, params }, dtype) = (solver, self.a.run.dtype);
         let (a, m, n) = (self.a.address(number), self.a.rows as i64, self.a.columns as i64);
         let (ty, real) = (data_type(dtype), data_type(dtype.real()));
-        let (status, unread) = (address(&self.statuses, number), address(&self.statuses, self.a.count()));
+        let (status, unread) =
+            (address(&self.statuses, number), address(&self.statuses, self.a.count()));
 
         /// Calls a function after its namesake that asks for the sizes of the workspaces.
         macro_rules! with_workspaces {
@@ -188,41 +216,122 @@ impl Job<'_> {
                 Task::Lu | Task::Solve(_) => {
                     // Only the second call takes the pivots.
                     let (mut on_gpu, mut on_host) = (0_usize, 0_usize);
-                    call!(CUSOLVER.cusolverDnXgetrf_bufferSize(handle, params, m, n, ty, a, m, ty, &raw mut on_gpu, &raw mut on_host))?;
+                    call!(CUSOLVER.cusolverDnXgetrf_bufferSize(
+                        handle,
+                        params,
+                        m,
+                        n,
+                        ty,
+                        a,
+                        m,
+                        ty,
+                        &raw mut on_gpu,
+                        &raw mut on_host
+                    ))?;
                     let work = Memory::uninit(self.stream, on_gpu.max(1) as u128)?;
                     self.workspace.resize(on_host, 0);
                     call!(CUSOLVER.cusolverDnXgetrf(
-                        handle, params, m, n, ty, a, m, pivots, ty, work.address(), on_gpu, self.workspace.as_mut_ptr(), on_host, status,
+                        handle,
+                        params,
+                        m,
+                        n,
+                        ty,
+                        a,
+                        m,
+                        pivots,
+                        ty,
+                        work.address(),
+                        on_gpu,
+                        self.workspace.as_mut_ptr(),
+                        on_host,
+                        status,
                     ))?;
                     let Task::Solve(b) = task else { return Ok(()) };
                     call!(CUSOLVER.cusolverDnXgetrs(
-                        handle, params, NOT_TRANSPOSED, n, b.columns as i64, ty, a, m, pivots, ty, b.address(number), m, unread,
+                        handle,
+                        params,
+                        NOT_TRANSPOSED,
+                        n,
+                        b.columns as i64,
+                        ty,
+                        a,
+                        m,
+                        pivots,
+                        ty,
+                        b.address(number),
+                        m,
+                        unread,
                     ))
                 }
                 Task::Qr(q) => {
                     let k = m.min(n);
                     let factors = Memory::uninit(self.stream, k as u128 * dtype.size() as u128)?;
                     with_workspaces!(cusolverDnXgeqrf(m, n, ty, a, m, ty, factors.address()))?;
-                    libraries::copy(self.stream, a, q.address(number), (m * k) as usize * dtype.size())?;
+                    libraries::copy(
+                        self.stream,
+                        a,
+                        q.address(number),
+                        (m * k) as usize * dtype.size(),
+                    )?;
                     let name = if dtype.is_complex() { "ungqr" } else { "orgqr" };
                     let symbol = format!("cusolverDn{}{name}", letter(dtype));
-                    let (m, n, k, q, mut len) = (m as c_int, q.columns as c_int, k as c_int, q.address(number), 0 as c_int);
+                    let (m, n, k, q, mut len) =
+                        (m as c_int, q.columns as c_int, k as c_int, q.address(number), 0 as c_int);
                     call!(CUSOLVER[name, &format!("{symbol}_bufferSize")](handle, m, n, k, q, m, factors.address(), &raw mut len))?;
-                    let work = Memory::uninit(self.stream, len.max(1) as u128 * dtype.size() as u128)?;
+                    let work =
+                        Memory::uninit(self.stream, len.max(1) as u128 * dtype.size() as u128)?;
                     call!(CUSOLVER[name, &symbol](handle, m, n, k, q, m, factors.address(), work.address(), len, unread))
                 }
                 Task::Svd { values, vectors } => {
                     let [u, vh] = vectors.map_or([0; 2], |both| both.map(|it| it.address(number)));
-                    let job = vectors.map_or(b'N', |[u, _]| if u.columns == u.rows { b'A' } else { b'S' }) as i8;
-                    with_workspaces!(cusolverDnXgesvd(job, job, m, n, ty, a, m, real, values.address(number), ty, u, m, ty, vh, n))
+                    let job = vectors
+                        .map_or(b'N', |[u, _]| if u.columns == u.rows { b'A' } else { b'S' })
+                        as i8;
+                    with_workspaces!(cusolverDnXgesvd(
+                        job,
+                        job,
+                        m,
+                        n,
+                        ty,
+                        a,
+                        m,
+                        real,
+                        values.address(number),
+                        ty,
+                        u,
+                        m,
+                        ty,
+                        vh,
+                        n
+                    ))
                 }
                 Task::Eigh { values, has_vectors } => {
-                    with_workspaces!(cusolverDnXsyevd(c_int::from(has_vectors), LOWER, n, ty, a, m, real, values.address(number)))
+                    with_workspaces!(cusolverDnXsyevd(
+                        c_int::from(has_vectors),
+                        LOWER,
+                        n,
+                        ty,
+                        a,
+                        m,
+                        real,
+                        values.address(number)
+                    ))
                 }
                 Task::Eig { values, vectors } => with_workspaces!(cusolverDnXgeev(
-                    0 as c_int, c_int::from(vectors.is_some()), n, ty, a, m,
-                    data_type(values.run.dtype), values.address(number),
-                    ty, 0_u64, m, ty, vectors.map_or(0, |it| it.address(number)), m,
+                    0 as c_int,
+                    c_int::from(vectors.is_some()),
+                    n,
+                    ty,
+                    a,
+                    m,
+                    data_type(values.run.dtype),
+                    values.address(number),
+                    ty,
+                    0_u64,
+                    m,
+                    ty,
+                    vectors.map_or(0, |it| it.address(number)),
+                    m,
                 )),
             }
         }
@@ -231,7 +340,13 @@ impl Job<'_> {
 
 /// Of a real matrix's conjugate pair of vectors, LAPACK keeps the two parts of the first.
 #[kernel]
-fn unpack<T: Float>(i: usize, rows: usize, values: &[Complex<T>], packed: &[T], out: &mut Complex<T>) {
+fn unpack<T: Float>(
+    i: usize,
+    rows: usize,
+    values: &[Complex<T>],
+    packed: &[T],
+    out: &mut Complex<T>,
+) {
     let side = values[i / rows].im;
     *out = if side > T::ZERO {
         Complex::new(packed[i], packed[i + rows])

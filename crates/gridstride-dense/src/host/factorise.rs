@@ -36,7 +36,8 @@ pub unsafe fn factorise(matrices: Stack<'_>, task: Task<'_>) -> Result<Vec<Outco
             let is_odd = with_dtype!(matrices.run.dtype, T in [F64 f64, C128 c64] => unsafe {
                 factorise_one::<T>(matrices, task, number)
             });
-            _ = outcomes[number].set(Outcome { has_failed: is_odd.is_none(), is_odd: is_odd == Some(true) });
+            _ = outcomes[number]
+                .set(Outcome { has_failed: is_odd.is_none(), is_odd: is_odd == Some(true) });
         }
     })?;
     Ok(outcomes.into_iter().filter_map(OnceLock::into_inner).collect())
@@ -50,7 +51,11 @@ unsafe fn matrix<'a, T>(stack: Stack<'a>, number: usize) -> MatMut<'a, T> {
 }
 
 /// Returns whether the rows were swapped an odd number of times, unless it fails.
-unsafe fn factorise_one<T: Number>(matrices: Stack<'_>, task: Task<'_>, number: usize) -> Option<bool> {
+unsafe fn factorise_one<T: Number>(
+    matrices: Stack<'_>,
+    task: Task<'_>,
+    number: usize,
+) -> Option<bool> {
     // SAFETY: the caller's promise.
     let of = |stack| unsafe { matrix::<T>(stack, number) };
     let set_reals = |stack, values: &mut dyn Iterator<Item = f64>| {
@@ -64,7 +69,8 @@ unsafe fn factorise_one<T: Number>(matrices: Stack<'_>, task: Task<'_>, number: 
         Task::Lu | Task::Solve(_) => {
             let lu = a.partial_piv_lu();
             // After a pivot of zero, the factors hold NaNs.
-            let is_singular = lu.U().diagonal().column_vector().iter().any(|it| *it == T::zero_impl());
+            let is_singular =
+                lu.U().diagonal().column_vector().iter().any(|it| *it == T::zero_impl());
             match task {
                 _ if is_singular => return None,
                 Task::Solve(sides) => lu.solve_in_place(of(sides)),
@@ -77,7 +83,9 @@ unsafe fn factorise_one<T: Number>(matrices: Stack<'_>, task: Task<'_>, number: 
             of(q).copy_from(if q.columns == q.rows { qr.compute_Q() } else { qr.compute_thin_Q() });
             a.subrows_mut(0, qr.thin_R().nrows()).copy_from(qr.thin_R());
         }
-        Task::Svd { values, vectors: None } => set_reals(values, &mut a.singular_values().ok()?.into_iter()),
+        Task::Svd { values, vectors: None } => {
+            set_reals(values, &mut a.singular_values().ok()?.into_iter())
+        }
         Task::Svd { values, vectors: Some([u, vh]) } => {
             let svd = if u.columns == u.rows { a.svd() } else { a.thin_svd() }.ok()?;
             set_reals(values, &mut svd.S().column_vector().iter().map(T::real_part_impl));
@@ -106,7 +114,9 @@ unsafe fn factorise_one<T: Number>(matrices: Stack<'_>, task: Task<'_>, number: 
 fn is_odd(mut permutation: Vec<usize>) -> bool {
     let mut is_odd = false;
     for place in 0..permutation.len() {
-        while let home = permutation[place] && home != place {
+        while let home = permutation[place]
+            && home != place
+        {
             permutation.swap(place, home);
             is_odd = !is_odd;
         }

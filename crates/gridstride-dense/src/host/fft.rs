@@ -29,7 +29,8 @@ fn plan<P: ?Sized + 'static>(key: (Transform, usize), make: impl FnOnce() -> Arc
     type Entry = ((Transform, usize), Box<dyn Any>);
     thread_local!(static RECENT: RefCell<Vec<Entry>> = RefCell::default());
     RECENT.with_borrow_mut(|recent| {
-        let known = recent.iter().filter(|it| it.0 == key).find_map(|it| it.1.downcast_ref().cloned());
+        let known =
+            recent.iter().filter(|it| it.0 == key).find_map(|it| it.1.downcast_ref().cloned());
         known.unwrap_or_else(|| {
             let plan = make();
             recent.truncate(PLANS - 1);
@@ -44,14 +45,26 @@ unsafe fn row<'a, T>(run: Run<'a>, number: usize, len: usize) -> &'a mut [T] {
     unsafe { slice::from_raw_parts_mut(run.address(number * len) as *mut T, len) }
 }
 
-unsafe fn transform_rows<T: FftNum>(kind: Transform, len: usize, x: Run<'_>, out: Run<'_>) -> Result<()> {
+unsafe fn transform_rows<T: FftNum>(
+    kind: Transform,
+    len: usize,
+    x: Run<'_>,
+    out: Run<'_>,
+) -> Result<()> {
     let (rows, half) = (if kind == Transform::ToReal { out.len } else { x.len } / len, len / 2 + 1);
     // SAFETY: the caller's promise.
-    let input = |number| unsafe { slice::from_raw_parts(x.address(number * len) as *const Complex<T>, len) };
-    let for_rows = |work: &(dyn Fn(std::ops::Range<usize>) + Sync)| for_each_job("fft", rows, 4 * len, work);
+    let input = |number| unsafe {
+        slice::from_raw_parts(x.address(number * len) as *const Complex<T>, len)
+    };
+    let for_rows =
+        |work: &(dyn Fn(std::ops::Range<usize>) + Sync)| for_each_job("fft", rows, 4 * len, work);
     match kind {
         Transform::Forward | Transform::Inverse => {
-            let direction = if kind == Transform::Forward { FftDirection::Forward } else { FftDirection::Inverse };
+            let direction = if kind == Transform::Forward {
+                FftDirection::Forward
+            } else {
+                FftDirection::Inverse
+            };
             let plan = plan((kind, len), || FftPlanner::<T>::new().plan_fft(len, direction));
             for_rows(&|numbers| {
                 let mut scratch = vec![Complex::zero(); plan.get_inplace_scratch_len()];
@@ -69,8 +82,12 @@ unsafe fn transform_rows<T: FftNum>(kind: Transform, len: usize, x: Run<'_>, out
                 let (mut copy, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
                 // SAFETY: as above.
                 numbers.for_each(|number| unsafe {
-                    copy.copy_from_slice(slice::from_raw_parts(x.address(number * len) as *const T, len));
-                    let done = plan.process_with_scratch(&mut copy, row(out, number, half), &mut scratch);
+                    copy.copy_from_slice(slice::from_raw_parts(
+                        x.address(number * len) as *const T,
+                        len,
+                    ));
+                    let done =
+                        plan.process_with_scratch(&mut copy, row(out, number, half), &mut scratch);
                     done.expect("the lengths are the plan's");
                 });
             })
@@ -81,7 +98,11 @@ unsafe fn transform_rows<T: FftNum>(kind: Transform, len: usize, x: Run<'_>, out
                 let mut scratch = plan.make_scratch_vec();
                 // SAFETY: as above.
                 numbers.for_each(|number| unsafe {
-                    let done = plan.process_with_scratch(row(x, number, half), row(out, number, len), &mut scratch);
+                    let done = plan.process_with_scratch(
+                        row(x, number, half),
+                        row(out, number, len),
+                        &mut scratch,
+                    );
                     done.expect("the lengths are the plan's, and the parts that must be zero are");
                 });
             })

@@ -23,7 +23,8 @@ unsafe fn in_tiles<T: ComplexField>(product: Product<'_>) -> Result<()> {
     let weight = (rows.min(SIDE) * terms * columns.min(SIDE)).div_ceil(PER_STEP);
     for_each_job("matmul", count * down * across, weight, &|tiles| {
         for tile in tiles {
-            let (matrix, row, column) = (tile / across / down, tile / across % down * SIDE, tile % across * SIDE);
+            let (matrix, row, column) =
+                (tile / across / down, tile / across % down * SIDE, tile % across * SIDE);
             let (height, width) = (SIDE.min(rows - row), SIDE.min(columns - column));
             // SAFETY: the caller's promise, and tiles share no result.
             unsafe {
@@ -36,7 +37,14 @@ unsafe fn in_tiles<T: ComplexField>(product: Product<'_>) -> Result<()> {
                 let results = MatMut::from_raw_parts_mut(start, height, width, columns as isize, 1);
                 let left = factor(a, rows, terms).subrows(row, height);
                 let right = factor(b, terms, columns).subcols(column, width);
-                faer::linalg::matmul::matmul(results, Accum::Replace, left, right, T::one_impl(), Par::Seq);
+                faer::linalg::matmul::matmul(
+                    results,
+                    Accum::Replace,
+                    left,
+                    right,
+                    T::one_impl(),
+                    Par::Seq,
+                );
             }
         }
     })

@@ -54,9 +54,12 @@ struct Factor {
 pub unsafe fn multiply(stream: &Stream, product: Product<'_>) -> Result<()> {
     let Product { count, sizes: sizes @ [rows, _, columns], factors, out } = product;
     let side = rows.min(columns).next_power_of_two().clamp(SIDES.0, SIDES.1);
-    let threads = if stream.device() == DeviceId::Cpu { 1 } else { (side * side).clamp(WARP_SIZE, THREADS) };
-    let tiles = Tiling::new(threads, side * side / threads, 1).tiles(count * rows.div_ceil(side) * columns.div_ceil(side));
-    let plans = factors.map(|it| Factor { origin: it.origin, strides: it.strides.map(isize::cast_unsigned) });
+    let threads =
+        if stream.device() == DeviceId::Cpu { 1 } else { (side * side).clamp(WARP_SIZE, THREADS) };
+    let tiles = Tiling::new(threads, side * side / threads, 1)
+        .tiles(count * rows.div_ceil(side) * columns.div_ceil(side));
+    let plans = factors
+        .map(|it| Factor { origin: it.origin, strides: it.strides.map(isize::cast_unsigned) });
     with_dtype!(out.dtype, T in [I64 i64, F32 f32, F64 f64, C64 Complex<f32>, C128 Complex<f64>] => {
         // SAFETY: the caller's promise. The plans lead only to the factors' own elements.
         unsafe {
@@ -94,14 +97,19 @@ unsafe fn multiply_tiles<T: Arithmetic>(
             tile.barrier();
             tile.for_each(depth * side, |place| {
                 let (term, line) = (first + split(place).0 as usize, split(place).1 as usize);
-                lefts.set(place, *a.get_unchecked(at(left, (first_row + line).min(rows - 1), term)));
-                rights.set(place, *b.get_unchecked(at(right, term, (first_column + line).min(columns - 1))));
+                lefts
+                    .set(place, *a.get_unchecked(at(left, (first_row + line).min(rows - 1), term)));
+                rights.set(
+                    place,
+                    *b.get_unchecked(at(right, term, (first_column + line).min(columns - 1))),
+                );
             });
             tile.barrier();
             for term in 0..depth {
                 #[unroll]
                 for k in 0..tile.items() {
-                    sums[k] += lefts.get(term * side + own(k).0) * rights.get(term * side + own(k).1);
+                    sums[k] +=
+                        lefts.get(term * side + own(k).0) * rights.get(term * side + own(k).1);
                 }
             }
         }

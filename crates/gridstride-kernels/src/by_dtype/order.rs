@@ -27,7 +27,13 @@ macro_rules! with_key {
 }
 
 /// As [`sort::sort_rows`].
-pub unsafe fn sort_rows(stream: &Stream, keys: Run<'_>, shape: [usize; 2], descends: bool, out: Run<'_>) -> Result<()> {
+pub unsafe fn sort_rows(
+    stream: &Stream,
+    keys: Run<'_>,
+    shape: [usize; 2],
+    descends: bool,
+    out: Run<'_>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
     with_key!(keys.dtype, descends, |direction| unsafe {
         sort::sort_rows::<K>(stream, &keys.read()?, shape, direction, &mut out.write()?)
@@ -35,7 +41,13 @@ pub unsafe fn sort_rows(stream: &Stream, keys: Run<'_>, shape: [usize; 2], desce
 }
 
 /// As [`sort::argsort_rows`].
-pub unsafe fn argsort_rows(stream: &Stream, keys: Run<'_>, shape: [usize; 2], descends: bool, out: Run<'_>) -> Result<()> {
+pub unsafe fn argsort_rows(
+    stream: &Stream,
+    keys: Run<'_>,
+    shape: [usize; 2],
+    descends: bool,
+    out: Run<'_>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
     with_key!(keys.dtype, descends, |direction| unsafe {
         sort::argsort_rows::<K, usize>(stream, &keys.read()?, shape, direction, &mut out.write()?)
@@ -53,7 +65,14 @@ pub unsafe fn top_k(
     // SAFETY: the caller's promise.
     with_key!(keys.dtype, descends, |direction| unsafe {
         let (mut values, mut indices) = (values.write()?, indices.write()?);
-        sort::top_k::<K, i64>(stream, &keys.read()?, shape, k, direction, (&mut values, &mut indices))
+        sort::top_k::<K, i64>(
+            stream,
+            &keys.read()?,
+            shape,
+            k,
+            direction,
+            (&mut values, &mut indices),
+        )
     })
 }
 
@@ -61,17 +80,31 @@ pub unsafe fn top_k(
 fn bound<K: Scalar>(i: usize, keys: &[K], needles: &[K], is_upper: bool, out: &mut i64) {
     let needle = needles[i];
     let comes_first = |k: usize| {
-        if is_upper { !Ascending.precedes(needle, keys[k]) } else { Ascending.precedes(keys[k], needle) }
+        if is_upper {
+            !Ascending.precedes(needle, keys[k])
+        } else {
+            Ascending.precedes(keys[k], needle)
+        }
     };
     *out = partition_point(0, keys.len(), comes_first) as i64;
 }
 
 /// For each of the `needles`, in any order: the number of the sorted `keys` that precede it, or that
 /// do not follow it if `is_upper`.
-pub unsafe fn search(stream: &Stream, keys: Run<'_>, needles: Run<'_>, is_upper: bool, out: Run<'_>) -> Result<()> {
+pub unsafe fn search(
+    stream: &Stream,
+    keys: Run<'_>,
+    needles: Run<'_>,
+    is_upper: bool,
+    out: Run<'_>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
     with_key!(keys.dtype, unsafe {
-        bound::launch::<K>(stream, needles.len, (&keys.read()?, &needles.read()?, is_upper, &mut out.write()?))
+        bound::launch::<K>(
+            stream,
+            needles.len,
+            (&keys.read()?, &needles.read()?, is_upper, &mut out.write()?),
+        )
     })
 }
 
@@ -79,5 +112,8 @@ pub unsafe fn search(stream: &Stream, keys: Run<'_>, needles: Run<'_>, is_upper:
 /// returns their number.
 pub unsafe fn true_indices(stream: &Stream, flags: Run<'_>, out: Run<'_>) -> Result<usize> {
     // SAFETY: the caller's promise.
-    unsafe { select::select_indices::<bool, i64, _>(stream, &flags.read()?, NonZero, &mut out.write()?)?.read() }
+    unsafe {
+        select::select_indices::<bool, i64, _>(stream, &flags.read()?, NonZero, &mut out.write()?)?
+            .read()
+    }
 }

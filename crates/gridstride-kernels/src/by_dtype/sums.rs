@@ -20,7 +20,13 @@ pub fn cumulated_dtype(dtype: DType, multiplies: bool) -> DType {
 }
 
 /// The running sums or products along the middle axis of `shape`.
-pub unsafe fn cumulate(stream: &Stream, x: Run<'_>, shape: [usize; 3], multiplies: bool, out: Run<'_>) -> Result<()> {
+pub unsafe fn cumulate(
+    stream: &Stream,
+    x: Run<'_>,
+    shape: [usize; 3],
+    multiplies: bool,
+    out: Run<'_>,
+) -> Result<()> {
     let strides = [shape[1] * shape[2], shape[2], 1].map(usize::cast_signed);
     macro_rules! scan {
         ($reducer:expr, $types:tt) => {
@@ -46,13 +52,31 @@ pub unsafe fn bincount(stream: &Stream, indices: Run<'_>, counts: Run<'_>) -> Re
 }
 
 /// Adds each of the `weights` to the total with its index. They are `F64`, and the indices `I64`.
-pub unsafe fn weighted_bincount(stream: &Stream, indices: Run<'_>, weights: Run<'_>, totals: Run<'_>) -> Result<()> {
+pub unsafe fn weighted_bincount(
+    stream: &Stream,
+    indices: Run<'_>,
+    weights: Run<'_>,
+    totals: Run<'_>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { segmented::scatter_add::<f64, i64>(stream, &weights.read()?, &indices.read()?, 1, &mut totals.write()?) }
+    unsafe {
+        segmented::scatter_add::<f64, i64>(
+            stream,
+            &weights.read()?,
+            &indices.read()?,
+            1,
+            &mut totals.write()?,
+        )
+    }
 }
 
 /// As [`bins::histogram_with_edges`], for `F32` or `F64`.
-pub unsafe fn histogram(stream: &Stream, x: Run<'_>, edges: Run<'_>, counts: Run<'_>) -> Result<()> {
+pub unsafe fn histogram(
+    stream: &Stream,
+    x: Run<'_>,
+    edges: Run<'_>,
+    counts: Run<'_>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
     with_dtype!(x.dtype, T in [F32 f32, F64 f64] => unsafe {
         bins::histogram_with_edges::<T>(stream, &x.read()?, &edges.read()?, &mut counts.write()?)

@@ -1,7 +1,7 @@
 //! Copies between arrays whose neighbours lie along different axes, through a GPU's shared memory.
 
 use gridstride_lang::element::zero;
-use gridstride_lang::param::MAX_RANK;
+use gridstride_lang::param::{Fixed, MAX_RANK};
 use gridstride_lang::view::{ReadOnly, Writable};
 use gridstride_lang::{Int, SharedSlice};
 use gridstride_macros::{device, kernel};
@@ -11,8 +11,9 @@ use gridstride_runtime::{DeviceId, Memory, Result, Stream, Tiling};
 use crate::arguments::pack_width;
 use crate::lines::{Axis, Lines};
 
-/// The side of a tile, and the least for which tiles pay.
-const SIDE: u32 = 64;
+/// The side of a tile: of elements with up to two bytes, and of larger ones.
+const SIDES: [usize; 2] = [128, 64];
+/// With a shorter side, tiles do not pay.
 const LEAST_SIDE: usize = 16;
 const THREADS: usize = 256;
 
@@ -45,13 +46,24 @@ pub unsafe fn copy_transposed(
     from: Strided<'_>,
     to: Strided<'_>,
 ) -> Result<bool> {
-    let unit = |array: Strided<'_>| (0..shape.len()).find(|&k| array.strides[k] == 1 && shape[k] >= LEAST_SIDE);
+    let unit = |array: Strided<'_>| {
+        (0..shape.len()).find(|&k| array.strides[k] == 1 && shape[k] >= LEAST_SIDE)
+    };
     let (Some(column), Some(row)) = (unit(from), unit(to)) else { return Ok(false) };
-    if stream.device() == DeviceId::Cpu || row == column || shape.len() > MAX_RANK || shape.contains(&0) {
+    if stream.device() == DeviceId::Cpu
+        || row == column
+        || shape.len() > MAX_RANK
+        || shape.contains(&0)
+    {
         return Ok(false);
     }
-    let axis = |k: usize| Axis { extent: shape[k], from: from.strides[k] as usize, to: to.strides[k] as usize };
-    let others = || (0..shape.len()).filter(|k| ![row, column].contains(k) && shape[*k] > 1).map(axis);
+    let axis = |k: usize| Axis {
+        extent: shape[k],
+        from: from.strides[k] as usize,
+        to: to.strides[k] as usize,
+    };
+    let others =
+        || (0..shape.len()).filter(|k| ![row, column].contains(k) && shape[*k] > 1).map(axis);
     let (rows, columns, origin) = (axis(row), axis(column), (from.origin, to.origin));
     let plan = Plan { rows, columns, lines: Lines::new(rows, others()), origin };
     let within = rows.extent | rows.from | columns.extent | columns.to | origin.0 | origin.1;
@@ -67,27 +79,46 @@ pub unsafe fn copy_transposed(
     unsafe { launch(stream, plan, distances, [from.memory, to.memory]).map(|()| true) }
 }
 
-unsafe fn launch<W: Int>(stream: &Stream, plan: Plan, distances: usize, [from, to]: [&Memory; 2]) -> Result<()> {
+unsafe fn launch<W: Int>(
+    stream: &Stream,
+    plan: Plan,
+    distances: usize,
+    [from, to]: [&Memory; 2],
+) -> Result<()> {
     let [from_len, to_len] = [from, to].map(|memory| memory.region(size_of::<W>()).len);
-    let tiles = [plan.rows, plan.columns].map(|axis| axis.extent.div_ceil(SIDE as usize));
+    let side = SIDES[usize::from(size_of::<W>() > 2)];
+    let tiles = [plan.rows, plan.columns].map(|axis| axis.extent.div_ceil(side));
     // SAFETY: the caller's promise. The plan leads only to the arrays' own elements, and runs of this
     // width are aligned there.
     unsafe {
-        let (x, mut out) = (from.span::<W, ReadOnly>(0, from_len)?, to.span::<W, Writable>(0, to_len)?);
+        let (x, mut out) =
+            (from.span::<W, ReadOnly>(0, from_len)?, to.span::<W, Writable>(0, to_len)?);
         let width = pack_width(&x, distances).min(pack_width(&out, distances));
-        let tiling = Tiling::new(THREADS, (SIDE * SIDE) as usize / THREADS, width);
-        transpose::launch(stream, tiling.tiles(tiles[0] * tiles[1] * plan.lines.count()), (plan, tiles, &x, &mut out))
+        let tiling = Tiling::new(THREADS, side * side / THREADS, width);
+        transpose::launch(
+            stream,
+            tiling.tiles(tiles[0] * tiles[1] * plan.lines.count()),
+            (plan, tiles, Fixed(side as u32), &x, &mut out),
+        )
     }
 }
 
 #[kernel]
-unsafe fn transpose<W: Int>(tile: Tile, plan: Plan, tiles: [usize; 2], x: &[W], out: SharedSlice<W>) {
+unsafe fn transpose<W: Int>(
+    tile: Tile,
+    plan: Plan,
+    tiles: [usize; 2],
+    Fixed(edge): Fixed<u32>,
+    x: &[W],
+    out: SharedSlice<W>,
+) {
     // With a word of padding, the rows start in different banks.
-    let pitch = SIDE + const { 4_usize.div_ceil(size_of::<W>()) as u32 };
-    let (shared, values) = (tile.shared::<W>(SIDE * pitch), tile.local(zero::<W>(), tile.items()));
-    let (width, side) = (tile.width(), SIDE as usize);
-    let (rest, column) = (tile.index() / tiles[1].max(1), tile.index() % tiles[1].max(1) * side);
-    let (matrix, row) = (rest / tiles[0].max(1), rest % tiles[0].max(1) * side);
+    let pitch = edge + const { 4_usize.div_ceil(size_of::<W>()) as u32 };
+    let (shared, values) = (tile.shared::<W>(edge * pitch), tile.local(zero::<W>(), tile.items()));
+    let (width, side) = (tile.width(), edge as usize);
+    // Tiles that run together lie one below the other, since writes gain the more from long stretches.
+    let (rest, row) = (tile.index() / tiles[0].max(1), tile.index() % tiles[0].max(1) * side);
+    let (matrix, column) = (rest / tiles[1].max(1), rest % tiles[1].max(1) * side);
     let start = plan.lines.start(matrix);
     let from = plan.origin.0 + start.0 + row * plan.rows.from + column;
     let to = plan.origin.1 + start.1 + column * plan.columns.to + row;
@@ -96,7 +127,7 @@ unsafe fn transpose<W: Int>(tile: Tile, plan: Plan, tiles: [usize; 2], x: &[W], 
     // A run lies along a line of the tile: a row while reading, and a column while writing.
     let place = |run: usize| {
         let first = (run as u32 * tile.threads() + tile.thread()) * width as u32;
-        (first / SIDE, first % SIDE)
+        (first / edge, first % edge)
     };
     // SAFETY: the caller's promise. The width divides both extents, so a run is inside as a whole.
     unsafe {
@@ -119,7 +150,9 @@ unsafe fn transpose<W: Int>(tile: Tile, plan: Plan, tiles: [usize; 2], x: &[W], 
             let (line, first) = place(run);
             if line < breadth && first < height {
                 let at = to + line as usize * plan.columns.to + first as usize;
-                write_run(out, (at, 1), &values[..width], |k, _| shared.get((first + k as u32) * pitch + line));
+                write_run(out, (at, 1), &values[..width], |k, _| {
+                    shared.get((first + k as u32) * pitch + line)
+                });
             }
         }
     }

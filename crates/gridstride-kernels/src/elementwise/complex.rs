@@ -55,14 +55,24 @@ pub fn sqrt(z: C) -> C {
     }
     // A power of four keeps the sum of the parts from overflowing, or from losing digits.
     let is_tiny = (z.re.abs() < TINY) & (z.im.abs() < TINY);
-    let root = if is_huge(z) { 0.5 } else if is_tiny { const { (1_u64 << 60) as f64 } } else { 1.0 };
+    let root = if is_huge(z) {
+        0.5
+    } else if is_tiny {
+        const { (1_u64 << 60) as f64 }
+    } else {
+        1.0
+    };
     z.scale(root * root).sqrt().unscale(root)
 }
 
 /// `magnitude * factor`, where `magnitude` is `half * half` and may overflow by itself.
 #[device]
 fn grown(magnitude: f64, half: f64, factor: f64) -> f64 {
-    if magnitude.is_finite() { magnitude * factor } else { (half * factor) * half.copysign(magnitude) }
+    if magnitude.is_finite() {
+        magnitude * factor
+    } else {
+        (half * factor) * half.copysign(magnitude)
+    }
 }
 
 #[device]
@@ -110,7 +120,8 @@ pub fn log1p(z: C) -> C {
 #[device]
 pub fn power(base: C, exponent: C) -> C {
     if (exponent.im == 0.0) & (exponent.re.abs() < SMALL) & (exponent.re.trunc() == exponent.re) {
-        let (mut result, mut square, mut count) = (C::new(1.0, 0.0), base, exponent.re.abs() as u32);
+        let (mut result, mut square, mut count) =
+            (C::new(1.0, 0.0), base, exponent.re.abs() as u32);
         while count != 0 {
             result = if count & 1 == 1 { result * square } else { result };
             (square, count) = (square * square, count >> 1);

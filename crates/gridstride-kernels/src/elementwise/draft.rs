@@ -28,7 +28,8 @@ impl Draft {
         // A value is often converted for several operations in a row.
         const LOOK_BACK: usize = 64;
         let recent = self.steps.len().saturating_sub(LOOK_BACK)..self.steps.len();
-        let known = recent.rev().find(|&it| matches!(step, Step::Call(..)) && self.steps[it] == step);
+        let known =
+            recent.rev().find(|&it| matches!(step, Step::Call(..)) && self.steps[it] == step);
         let step = known.unwrap_or_else(|| {
             self.steps.push(step);
             self.steps.len() - 1

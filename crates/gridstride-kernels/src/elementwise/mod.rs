@@ -54,7 +54,8 @@ impl Op {
     /// The body for operands of this dtype, which may compute in a wider one.
     pub fn instance(&self, dtype: DType) -> Option<Instance> {
         let wider = if dtype == DType::C64 { DType::C128 } else { dtype.wide() };
-        let (taken, function) = [dtype, wider].into_iter().find_map(|it| Some((it, (self.body)(it)?)))?;
+        let (taken, function) =
+            [dtype, wider].into_iter().find_map(|it| Some((it, (self.body)(it)?)))?;
         let result = match DType::of(function.result).expect("an operation gives a dtype") {
             given if given == taken => dtype,
             given if given == taken.real() => dtype.real(),

@@ -40,9 +40,15 @@ macro_rules! class {
 }
 
 macro_rules! erased {
-    (($a:ident) $twin:expr) => { ScalarFunction::unary($twin) };
-    (($a:ident, $b:ident) $twin:expr) => { ScalarFunction::binary($twin) };
-    (($a:ident, $b:ident, $c:ident) $twin:expr) => { ScalarFunction::ternary($twin) };
+    (($a:ident) $twin:expr) => {
+        ScalarFunction::unary($twin)
+    };
+    (($a:ident, $b:ident) $twin:expr) => {
+        ScalarFunction::binary($twin)
+    };
+    (($a:ident, $b:ident, $c:ident) $twin:expr) => {
+        ScalarFunction::ternary($twin)
+    };
 }
 
 macro_rules! ops {

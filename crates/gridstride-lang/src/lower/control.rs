@@ -114,6 +114,9 @@ impl Builder {
         condition: Expr,
         mut build: impl FnMut(&mut Self, bool) -> Lowered,
     ) -> Lowered {
+        if let Some(known) = condition.as_const() {
+            return build(self, known != 0);
+        }
         let (_, then) = self.nested(|builder| build(builder, true))?;
         let (_, otherwise) = self.nested(|builder| build(builder, false))?;
         self.push(Stmt::If { condition, then, otherwise });

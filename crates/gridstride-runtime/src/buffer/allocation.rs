@@ -26,10 +26,14 @@ pub struct Allocation {
 }
 
 enum Owner {
-    Host { _freed_on_drop: HostMemory },
+    Host {
+        _freed_on_drop: HostMemory,
+    },
     Gpu,
     /// Another library, which gets it back when this is dropped.
-    Foreign { _keeper: Box<dyn Send + Sync> },
+    Foreign {
+        _keeper: Box<dyn Send + Sync>,
+    },
     Gone,
 }
 
@@ -55,7 +59,9 @@ impl Allocation {
         let bytes = usize::try_from(bytes.next_multiple_of(4)).map_err(|_| too_large())?;
         let allocate = || match stream.as_cuda() {
             Some(_) if bytes == 0 => Ok((0, Owner::Gone)),
-            Some(cuda) => Ok::<_, Error>((cuda.allocate(bytes)?.ok_or_else(too_large)?, Owner::Gpu)),
+            Some(cuda) => {
+                Ok::<_, Error>((cuda.allocate(bytes)?.ok_or_else(too_large)?, Owner::Gpu))
+            }
             None => {
                 let memory = HostMemory::new(bytes, is_zero_on_host).ok_or_else(too_large)?;
                 Ok((memory.address(), Owner::Host { _freed_on_drop: memory }))

@@ -6,9 +6,9 @@ mod memory;
 mod offsets;
 mod staged;
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::fmt;
 
 use gridstride_lang::param::{Axes, Output, Region, Storage, StorageMut};
 use gridstride_lang::{Element, element};

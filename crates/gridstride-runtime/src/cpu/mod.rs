@@ -1,9 +1,9 @@
 //! The `cpu` back end: kernels run as native code, on a pool of threads, with vector instructions.
 
 mod accumulator;
+pub(crate) mod formula;
 #[cfg(target_arch = "x86_64")]
 pub mod fused;
-pub(crate) mod formula;
 mod halves;
 mod memory;
 mod pool;
@@ -20,8 +20,8 @@ pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::install;
 pub use scan::scan_in_place;
 use schedule::catch;
-pub use schedule::{for_each_job, team_reduce};
 pub(crate) use schedule::{Split, launch, launch_team};
+pub use schedule::{for_each_job, team_reduce};
 pub use simd::vectorised;
 pub(crate) use workers::{Worker, run_tiles};
 

@@ -120,8 +120,11 @@ impl Gpu {
         let context =
             self.context.get_or_init(|| self.create_context()).as_ref().map_err(Error::clone)?;
         // SAFETY: the context is never released.
-        unsafe { call!(cuCtxPushCurrent_v2(context.handle))? };
-        Ok(Entered { pool: context.pool, bound_to_thread: PhantomData })
+        let is_pushed = unsafe {
+            let is_other = query!(cuCtxGetCurrent())? != context.handle;
+            is_other.then(|| call!(cuCtxPushCurrent_v2(context.handle))).transpose()?.is_some()
+        };
+        Ok(Entered { pool: context.pool, is_pushed, bound_to_thread: PhantomData })
     }
 
     fn create_context(&self) -> Result<Context> {
@@ -147,12 +150,15 @@ impl Gpu {
 /// Proof that a GPU's context is current. The thread's earlier context returns afterwards.
 pub struct Entered {
     pub pool: Option<sys::CUmemoryPool>,
+    is_pushed: bool,
     bound_to_thread: PhantomData<*const ()>,
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        // SAFETY: `enter` pushed a context on this thread.
-        _ = unsafe { query!(cuCtxPopCurrent_v2()) };
+        if self.is_pushed {
+            // SAFETY: `enter` pushed a context on this thread.
+            _ = unsafe { query!(cuCtxPopCurrent_v2()) };
+        }
     }
 }

@@ -27,7 +27,11 @@ pub struct Library {
 
 impl Library {
     /// A library that has not been looked for yet.
-    pub const fn new(name: &'static str, versions: [u32; 2], needs: &'static [&'static str]) -> Self {
+    pub const fn new(
+        name: &'static str,
+        versions: [u32; 2],
+        needs: &'static [&'static str],
+    ) -> Self {
         Self { name, versions, needs, loaded: OnceLock::new() }
     }
 
@@ -39,8 +43,9 @@ impl Library {
 
     fn find(&self, newest_major: u32) -> Result<Vec<libloading::Library>> {
         let (name, package) = (self.name, self.name.to_lowercase());
-        let file =
-            |major: u32| format!("lib{package}.so.{}", self.versions[(major - OLDEST_MAJOR) as usize]);
+        let file = |major: u32| {
+            format!("lib{package}.so.{}", self.versions[(major - OLDEST_MAJOR) as usize])
+        };
         let mut paths = (OLDEST_MAJOR..=newest_major).rev().flat_map(|it| candidates(file(it)));
         paths.find_map(|path| self.open(&path)).ok_or_else(|| {
             let suffix = if newest_major == OLDEST_MAJOR { "-cu12" } else { "" };
@@ -54,7 +59,8 @@ impl Library {
 
     /// What it needs, and then the library itself.
     fn open(&self, path: &Path) -> Option<Vec<libloading::Library>> {
-        let folder = path.parent().filter(|it| it.components().any(|it| it.as_os_str() == "nvidia"));
+        let folder =
+            path.parent().filter(|it| it.components().any(|it| it.as_os_str() == "nvidia"));
         let needed = self.needs.iter().filter_map(|name| {
             let beside = matches(folder?, &format!("lib{name}.so.*"));
             beside.chain(matches(folder?, &format!("../../*/lib/lib{name}.so.*"))).next()

@@ -80,7 +80,9 @@ impl Nvrtc {
                 ))
             });
         }
-        let mut paths = (OLDEST_MAJOR..=newest_major).rev().flat_map(|major| candidates(format!("libnvrtc.so.{major}")));
+        let mut paths = (OLDEST_MAJOR..=newest_major)
+            .rev()
+            .flat_map(|major| candidates(format!("libnvrtc.so.{major}")));
         paths.find_map(|path| Self::open(&path)).ok_or_else(|| {
             let suffix = if newest_major == OLDEST_MAJOR { "-cu12" } else { "" };
             Error::Unavailable(format!(
@@ -164,4 +166,3 @@ impl Nvrtc {
 fn succeed(status: c_int) -> Result<(), String> {
     if status == 0 { Ok(()) } else { Err(format!("NVRTC failed with status {status}")) }
 }
-

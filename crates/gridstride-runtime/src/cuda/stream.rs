@@ -63,7 +63,8 @@ impl Stream {
         let fault_cell = Arc::new(FaultCell::new(gpu)?);
         static STREAMS: AtomicUsize = AtomicUsize::new(0);
         let number = STREAMS.fetch_add(1, Ordering::Relaxed);
-        let (suspects, staging, log, has_printed, queueing, timings, spare, handles) = Default::default();
+        let (suspects, staging, log, has_printed, queueing, timings, spare, handles) =
+            Default::default();
         let stream = Self {
             gpu,
             handle,
@@ -75,7 +76,9 @@ impl Stream {
             has_printed,
             queueing,
             timings,
- spare, handles,       };
+            spare,
+            handles,
+        };
         // SAFETY: the cell is one word, and lives as long as the stream.
         unsafe { stream.zero(stream.fault_cell.address, size_of::<u64>())? };
         Ok(stream)

@@ -91,7 +91,10 @@ pub fn broadcast_shapes(shapes: &[&[usize]]) -> Result<Vec<usize>> {
 }
 
 #[inline]
-pub fn broadcast<'a>(name: &str, shapes: impl Iterator<Item = &'a [usize]> + Clone) -> Result<PerAxis<usize>> {
+pub fn broadcast<'a>(
+    name: &str,
+    shapes: impl Iterator<Item = &'a [usize]> + Clone,
+) -> Result<PerAxis<usize>> {
     let mut all = PerAxis::from_elem(1, shapes.clone().map(<[_]>::len).max().unwrap_or(0));
     for shape in shapes.clone() {
         for (common, &extent) in all.iter_mut().rev().zip(shape.iter().rev()) {
@@ -108,5 +111,6 @@ pub fn broadcast<'a>(name: &str, shapes: impl Iterator<Item = &'a [usize]> + Clo
 
 /// Whether an array of shape `from` broadcasts to `to`.
 pub fn broadcasts_to(from: &[usize], to: &[usize]) -> bool {
-    from.len() <= to.len() && from.iter().rev().zip(to.iter().rev()).all(|(from, to)| from == to || *from == 1)
+    from.len() <= to.len()
+        && from.iter().rev().zip(to.iter().rev()).all(|(from, to)| from == to || *from == 1)
 }

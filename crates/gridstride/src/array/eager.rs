@@ -48,7 +48,9 @@ impl Typing {
             Rule::Division => inexact(promoted),
             Rule::Logical => DType::Bool,
         };
-        let Some(instance) = op.instance(dtype) else { fail!(DType, "{}: does not take {promoted}", op.name) };
+        let Some(instance) = op.instance(dtype) else {
+            fail!(DType, "{}: does not take {promoted}", op.name)
+        };
         let params = std::array::from_fn(|k| instance.param(k.min(operands.len() - 1)));
         Ok(Self { dtype, instance, params })
     }
@@ -58,13 +60,22 @@ impl Typing {
     pub fn words(&self, op: &Op, position: usize, number: Number) -> Result<[u64; 2]> {
         // A half type computes with the number as it is, but `x == 0.1` should find a stored 0.1.
         let is_rounded = self.dtype != self.params[position]
-            && if self.dtype.is_complex() { op.rule != Rule::Choice } else { op.rule == Rule::Comparison };
-        if is_rounded { number.rounded(self.dtype) } else { number }.to_words(op.name, self.params[position])
+            && if self.dtype.is_complex() {
+                op.rule != Rule::Choice
+            } else {
+                op.rule == Rule::Comparison
+            };
+        if is_rounded { number.rounded(self.dtype) } else { number }
+            .to_words(op.name, self.params[position])
     }
 }
 
 #[inline]
-fn plan(op: &'static Op, operands: &[Operand<'_>], out: Option<DType>) -> Result<(Typing, &'static Formula)> {
+fn plan(
+    op: &'static Op,
+    operands: &[Operand<'_>],
+    out: Option<DType>,
+) -> Result<(Typing, &'static Formula)> {
     thread_local!(static PLANS: RefCell<FxHashMap<Key, (Typing, &'static Formula)>> = RefCell::default());
     let code = |k: usize| match operands.get(k) {
         Some(Operand::Array(array)) => array.dtype as u8 | u8::from(array.ndim() > 0) << 6,
@@ -76,10 +87,11 @@ fn plan(op: &'static Op, operands: &[Operand<'_>], out: Option<DType>) -> Result
         return Ok(plan);
     }
     let (typing, mut draft) = (Typing::new(op, operands)?, Draft::default());
-    let args = Vec::from_iter(operands.iter().zip(typing.params).map(|(operand, param)| match operand {
-        Operand::Array(array) => draft.load(array.dtype, array.ndim() > 0),
-        Operand::Number(_) => draft.scalar(param),
-    }));
+    let args =
+        Vec::from_iter(operands.iter().zip(typing.params).map(|(operand, param)| match operand {
+            Operand::Array(array) => draft.load(array.dtype, array.ndim() > 0),
+            Operand::Number(_) => draft.scalar(param),
+        }));
     let value = draft.call(typing.instance, &args);
     draft.store(value, out.unwrap_or(typing.instance.result));
     let plan = (typing, draft.finish(op.name));
@@ -95,7 +107,9 @@ pub fn apply(op: &'static Op, operands: &[Operand<'_>]) -> Result<Array> {
         return result;
     }
     let arrays = operands.iter().filter_map(|operand| operand.array());
-    let Some(first) = arrays.clone().next() else { fail!(DType, "{}: at least one operand must be an array", op.name) };
+    let Some(first) = arrays.clone().next() else {
+        fail!(DType, "{}: at least one operand must be an array", op.name)
+    };
     same_device(op.name, arrays.clone())?;
     let shape = broadcast(op.name, arrays.clone().map(Array::shape))?;
     if arrays.clone().any(Array::is_traced) {
@@ -117,12 +131,20 @@ pub fn apply_into(op: &'static Op, operands: &[Operand<'_>], out: &Array) -> Res
     same_device(name, arrays.clone().chain([out]))?;
     let plan @ (typing, _) = plan(op, operands, Some(out.dtype))?;
     let (result, dtype) = (typing.instance.result, out.dtype);
-    ensure!(Kind::of(result) <= Kind::of(dtype), DType, "{name}: cannot store a result of {result} in an array of {dtype}");
+    ensure!(
+        Kind::of(result) <= Kind::of(dtype),
+        DType,
+        "{name}: cannot store a result of {result} in an array of {dtype}"
+    );
     let mut copies = SmallVec::<[_; MAX_ARITY]>::new();
     for operand in operands {
-        copies.push(operand.array().map(|array| array.apart_from(name, out)).transpose()?.flatten());
+        copies
+            .push(operand.array().map(|array| array.apart_from(name, out)).transpose()?.flatten());
     }
-    let apart = operands.iter().zip(&copies).map(|(operand, copy)| copy.as_ref().map_or(*operand, Operand::Array));
+    let apart = operands
+        .iter()
+        .zip(&copies)
+        .map(|(operand, copy)| copy.as_ref().map_or(*operand, Operand::Array));
     // SAFETY: each operand has the elements of `out` at the same indices, or none of them.
     unsafe { launch(op, plan, &SmallVec::<[_; MAX_ARITY]>::from_iter(apart), out, true) }
 }
@@ -139,13 +161,17 @@ unsafe fn launch(
     out: &Array,
     is_in_place: bool,
 ) -> Result<()> {
-    let (mut bound, written) = ([formula::Operand::default(); MAX_ARITY + 1], out.storage(op.name)?);
+    let (mut bound, written) =
+        ([formula::Operand::default(); MAX_ARITY + 1], out.storage(op.name)?);
     let (mut uses, mut count) = ([(written, true); MAX_ARITY + 1], usize::from(is_in_place));
     for (position, operand) in operands.iter().enumerate() {
         match *operand {
-            Operand::Number(number) => bound[position].value = typing.words(op, position, number)?,
+            Operand::Number(number) => {
+                bound[position].value = typing.words(op, position, number)?
+            }
             Operand::Array(array) => {
-                (bound[position], uses[count]) = (array.as_operand(), (array.storage(op.name)?, false));
+                (bound[position], uses[count]) =
+                    (array.as_operand(), (array.storage(op.name)?, false));
                 count += 1;
             }
         }
@@ -153,7 +179,9 @@ unsafe fn launch(
     bound[operands.len()] = out.as_operand();
     let indices = Indices { shape: &out.shape, reduced: 0, is_in_place };
     // SAFETY: the caller's promise, and the locks.
-    locked(op.name, &mut uses[..count], || unsafe { Ok(formula.launch(out.stream(), indices, &bound[..=operands.len()])?) })
+    locked(op.name, &mut uses[..count], || unsafe {
+        Ok(formula.launch(out.stream(), indices, &bound[..=operands.len()])?)
+    })
 }
 
 /// Compares integers that no integer dtype holds both of, if these are such.
@@ -164,13 +192,19 @@ fn compare_exactly(op: &'static Op, operands: &[Operand<'_>]) -> Option<Result<A
         apply(op, &if position == 0 { [replacement, other] } else { [other, replacement] })
     };
     (0..2).find_map(|position| match (operands[position], operands[1 - position]) {
-        (Is(Number::Int(value)), Of(x)) if x.dtype.is_integer() && !int_range(x.dtype).contains(&value) => {
+        (Is(Number::Int(value)), Of(x))
+            if x.dtype.is_integer() && !int_range(x.dtype).contains(&value) =>
+        {
             Some(with(position, Is(Number::Float(f64::INFINITY.copysign(value as f64))), Of(x)))
         }
         (Of(signed), Of(x)) if signed.dtype.is_signed_integer() && x.dtype == DType::U64 => {
             Some(trace::fused(op.name, [signed, x], |[signed, x]| {
                 let below = with(position, Is(Number::Float(f64::NEG_INFINITY)), Of(x))?;
-                super::where_(&super::less(signed, 0)?, below, with(position, Of(&signed.astype(DType::U64)?), Of(x))?)
+                super::where_(
+                    &super::less(signed, 0)?,
+                    below,
+                    with(position, Of(&signed.astype(DType::U64)?), Of(x))?,
+                )
             }))
         }
         _ => None,
@@ -184,12 +218,26 @@ impl Array {
             Data::Stored(storage) | Data::Argument(storage) => Some(&storage.memory),
             _ => None,
         };
-        formula::Operand { memory, origin: self.origin, shape: &self.shape, strides: &self.strides, value: [0; 2] }
+        formula::Operand {
+            memory,
+            origin: self.origin,
+            shape: &self.shape,
+            strides: &self.strides,
+            value: [0; 2],
+        }
     }
 
     pub(crate) fn check_writable(&self, name: &str) -> Result<()> {
-        ensure!(!self.is_traced(), Fusion, "{name}: a fused function cannot write in place: return a new value");
-        ensure!(self.is_writable, ReadOnly, "{name}: the array is a broadcast or read-only: write to a copy");
+        ensure!(
+            !self.is_traced(),
+            Fusion,
+            "{name}: a fused function cannot write in place: return a new value"
+        );
+        ensure!(
+            self.is_writable,
+            ReadOnly,
+            "{name}: the array is a broadcast or read-only: write to a copy"
+        );
         Ok(())
     }
 

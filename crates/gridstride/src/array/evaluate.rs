@@ -36,10 +36,13 @@ pub fn evaluate(name: &'static str, arrays: &mut [Array]) -> Result<()> {
         }
     }
     let closing = |array: &Array| array.node().and_then(|node| node.closes.clone());
-    while let Some(first) = arrays.iter().filter(|it| it.is_traced()).min_by_key(|it| closing(it).is_none()) {
+    while let Some(first) =
+        arrays.iter().filter(|it| it.is_traced()).min_by_key(|it| closing(it).is_none())
+    {
         let (closes, stream) = (closing(first), first.stream().clone());
         let shape = closes.as_ref().map_or(&first.shape, |it| &it.shape).clone();
-        let members = arrays.iter_mut().filter(|it| it.is_traced() && it.device() == stream.device());
+        let members =
+            arrays.iter_mut().filter(|it| it.is_traced() && it.device() == stream.device());
         let (mut stored, mut reduced) = (Vec::new(), Vec::new());
         for array in members {
             match closing(array) {
@@ -55,12 +58,20 @@ pub fn evaluate(name: &'static str, arrays: &mut [Array]) -> Result<()> {
             nodes.push(kernel.materialise(array)?);
         }
         if let Some(Closing { reduced: axes, keeps, .. }) = closes {
-            kernel.close(if keeps || axes == 0 { 0 } else { axes.reverse_bits() >> (64 - shape.len()) });
+            kernel.close(if keeps || axes == 0 {
+                0
+            } else {
+                axes.reverse_bits() >> (64 - shape.len())
+            });
             for array in reduced {
                 nodes.push(kernel.materialise(array)?);
             }
         }
-        let indices = Indices { shape: &shape, reduced: closes.map_or(0, |it| it.reduced), is_in_place: false };
+        let indices = Indices {
+            shape: &shape,
+            reduced: closes.map_or(0, |it| it.reduced),
+            is_in_place: false,
+        };
         // SAFETY: tracing has matched the shapes, and the results are new.
         unsafe { kernel.launch(name, &stream, indices)? };
     }
@@ -75,7 +86,12 @@ impl Array {
     /// `value` closes with no reduction, broadcasts to this shape, and is on this device. It shares
     /// no memory with this array, which can be written. If there are `offsets`, they are like
     /// `value`, and lead to elements of the storage that differ, or nowhere.
-    pub(crate) unsafe fn store(&self, name: &'static str, value: &Term, offsets: Option<&Self>) -> Result<()> {
+    pub(crate) unsafe fn store(
+        &self,
+        name: &'static str,
+        value: &Term,
+        offsets: Option<&Self>,
+    ) -> Result<()> {
         let mut kernel = Kernel::default();
         let value = kernel.term(value);
         match offsets.map(|offsets| kernel.value(offsets)) {
@@ -84,7 +100,13 @@ impl Array {
         }
         kernel.bind(self, true);
         // SAFETY: the caller's promise.
-        unsafe { kernel.launch(name, self.stream(), Indices { shape: &self.shape, reduced: 0, is_in_place: false }) }
+        unsafe {
+            kernel.launch(
+                name,
+                self.stream(),
+                Indices { shape: &self.shape, reduced: 0, is_in_place: false },
+            )
+        }
     }
 }
 
@@ -117,7 +139,9 @@ impl Kernel {
                 let args = Vec::from_iter(args.iter().map(|term| self.term(term)));
                 self.draft.call(*instance, &args)
             }
-            (Kind::Reduce(_), _) => self.draft.total(self.totals[&std::ptr::from_ref(node)], array.dtype),
+            (Kind::Reduce(_), _) => {
+                self.draft.total(self.totals[&std::ptr::from_ref(node)], array.dtype)
+            }
             (Kind::Gather, [Term::Array(table), offsets]) => {
                 let offsets = self.term(offsets);
                 self.bind(table, false);
@@ -156,7 +180,8 @@ impl Kernel {
             }
             seen.push(key);
             if let Kind::Reduce(reduce) = node.kind {
-                let (value, index) = (self.term(&node.args[0]), node.args.get(1).map(|it| self.term(it)));
+                let (value, index) =
+                    (self.term(&node.args[0]), node.args.get(1).map(|it| self.term(it)));
                 self.totals.insert(key, self.draft.reduce(reduce, value, index));
             } else {
                 pending.extend(node.args.iter().filter_map(|term| match term {
@@ -185,7 +210,12 @@ impl Kernel {
         Ok(std::mem::replace(array, out))
     }
 
-    unsafe fn launch(self, name: &'static str, stream: &crate::Stream, indices: Indices<'_>) -> Result<()> {
+    unsafe fn launch(
+        self,
+        name: &'static str,
+        stream: &crate::Stream,
+        indices: Indices<'_>,
+    ) -> Result<()> {
         let (mut operands, mut uses) = (Vec::new(), Vec::new());
         for bound in &self.operands {
             operands.push(match bound {
@@ -200,7 +230,7 @@ impl Kernel {
         }
         let formula = self.draft.finish(name);
         // SAFETY: the caller's promise, and the locks.
-        locked(name, &mut uses, || unsafe { Ok(formula.launch(stream, indices, &operands, )?) })
+        locked(name, &mut uses, || unsafe { Ok(formula.launch(stream, indices, &operands)?) })
     }
 }
 

@@ -27,7 +27,11 @@ impl Array {
         array: &ArrayBase<impl ndarray::Data<Elem = T>, impl Dimension>,
     ) -> Result<Self> {
         let ordered = array.as_standard_layout();
-        Self::from_slice(stream, array.shape(), ordered.as_slice().expect("its layout is the standard one"))
+        Self::from_slice(
+            stream,
+            array.shape(),
+            ordered.as_slice().expect("its layout is the standard one"),
+        )
     }
 
     /// Waits for the elements, and returns them with the last index running fastest. `T` is the dtype.
@@ -44,7 +48,8 @@ impl Array {
 
     /// As [`to_vec`](Self::to_vec), as an array of the `ndarray` crate.
     pub fn to_ndarray<T: HasDType>(&self) -> Result<ArrayD<T>> {
-        Ok(ArrayD::from_shape_vec(self.shape(), self.to_vec()?).expect("the shape has that many elements"))
+        Ok(ArrayD::from_shape_vec(self.shape(), self.to_vec()?)
+            .expect("the shape has that many elements"))
     }
 
     /// Waits for the only element, and returns it. `T` is the dtype.
@@ -66,7 +71,8 @@ impl Array {
         }
         self.storage("to_device")?;
         if matches!(self.device(), DeviceId::Cuda(_)) {
-            let host = if stream.device() == DeviceId::Cpu { stream } else { &crate::Device::cpu() };
+            let host =
+                if stream.device() == DeviceId::Cpu { stream } else { &crate::Device::cpu() };
             // SAFETY: the copy writes each element.
             return unsafe {
                 let copy = Self::uninit(host, &self.shape, self.dtype)?;
@@ -79,7 +85,8 @@ impl Array {
             let copy = Self::uninit(stream, &self.shape, self.dtype)?;
             reading("to_device", [self], |[run]| {
                 let bytes = run.len * run.dtype.size();
-                let start = if bytes == 0 { std::ptr::dangling() } else { run.address(0) as *const u8 };
+                let start =
+                    if bytes == 0 { std::ptr::dangling() } else { run.address(0) as *const u8 };
                 copy.run().memory.upload(std::slice::from_raw_parts(start, bytes))
             })?;
             Ok(copy)
@@ -93,7 +100,9 @@ impl Array {
         let size = self.dtype.size();
         // SAFETY: the caller's promise, and the lock.
         unsafe {
-            reading(name, [self], |[run]| run.memory.download(run.first.wrapping_mul(size), to, run.len * size))?;
+            reading(name, [self], |[run]| {
+                run.memory.download(run.first.wrapping_mul(size), to, run.len * size)
+            })?;
             // Another library's memory, or a kernel that failed, may have other bytes than 0 and 1.
             if self.dtype == DType::Bool {
                 (0..self.size()).for_each(|k| *to.add(k) = (*to.add(k) != 0).into());
@@ -111,24 +120,42 @@ impl Array {
 
     pub(crate) fn numbers(&self, name: &str) -> Result<Vec<Number>> {
         let (bytes, part) = (self.to_bytes(name)?, self.dtype.part().size());
-        let word = |bytes: &[u8]| bytes.iter().take(part).rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
-        let number = |bytes: &[u8]| Number::from_words([word(bytes), word(&bytes[part..])], self.dtype);
+        let word = |bytes: &[u8]| {
+            bytes.iter().take(part).rev().fold(0, |word, byte| word << 8 | u64::from(*byte))
+        };
+        let number =
+            |bytes: &[u8]| Number::from_words([word(bytes), word(&bytes[part..])], self.dtype);
         Ok(bytes.chunks(self.dtype.size()).map(number).collect())
     }
 
     pub(crate) fn check_dtype(&self, name: &str, asked: DType) -> Result<()> {
-        ensure!(self.dtype == asked, DType, "{name}: the array holds {}, not {asked}: convert it with `astype`", self.dtype);
+        ensure!(
+            self.dtype == asked,
+            DType,
+            "{name}: the array holds {}, not {asked}: convert it with `astype`",
+            self.dtype
+        );
         Ok(())
     }
 
     fn check_single(&self, name: &str) -> Result<()> {
-        ensure!(self.size() == 1, Shape, "{name}: an array of shape {} is not one number", Shape(&self.shape));
+        ensure!(
+            self.size() == 1,
+            Shape,
+            "{name}: an array of shape {} is not one number",
+            Shape(&self.shape)
+        );
         Ok(())
     }
 }
 
 fn check_len(name: &str, shape: &[usize], len: usize) -> Result<()> {
     let needed = shape.iter().try_fold(1_usize, |all, extent| all.checked_mul(*extent));
-    ensure!(needed == Some(len), Shape, "{name}: {len} elements cannot have shape {}", Shape(shape));
+    ensure!(
+        needed == Some(len),
+        Shape,
+        "{name}: {len} elements cannot have shape {}",
+        Shape(shape)
+    );
     Ok(())
 }

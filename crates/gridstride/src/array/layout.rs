@@ -24,7 +24,12 @@ impl<T: fmt::Display> fmt::Display for Shape<'_, T> {
 /// The strides of an array without gaps whose last index runs fastest, if its shape is possible.
 #[inline]
 pub fn dense_strides(shape: &[usize]) -> Result<PerAxis<isize>> {
-    ensure!(shape.len() <= MAX_AXES, Shape, "an array has at most {MAX_AXES} axes, not {}", shape.len());
+    ensure!(
+        shape.len() <= MAX_AXES,
+        Shape,
+        "an array has at most {MAX_AXES} axes, not {}",
+        shape.len()
+    );
     let mut strides = PerAxis::from_elem(0, shape.len());
     match dense(shape, false, &mut strides) {
         Some(_) => Ok(strides),
@@ -45,7 +50,14 @@ impl Array {
         let (strides, len) = (dense_strides(shape)?, shape.iter().product::<usize>());
         let storage = Storage::new(allocate(stream, len as u128 * dtype.size() as u128)?);
         let data = Data::Stored(Arc::new(storage));
-        Ok(Self { data, dtype, shape: PerAxis::from_slice(shape), strides, origin: 0, is_writable: true })
+        Ok(Self {
+            data,
+            dtype,
+            shape: PerAxis::from_slice(shape),
+            strides,
+            origin: 0,
+            is_writable: true,
+        })
     }
 
     /// # Safety
@@ -59,11 +71,15 @@ impl Array {
     /// Orders the axes of a new array in memory as those of the `operands` with its shape are, if they
     /// agree. The kernel between them then reads and writes in order.
     #[inline]
-    pub(crate) fn follow<'a>(&mut self, operands: impl Iterator<Item = (&'a [usize], &'a [isize])>) {
+    pub(crate) fn follow<'a>(
+        &mut self,
+        operands: impl Iterator<Item = (&'a [usize], &'a [isize])>,
+    ) {
         if self.ndim() < 2 {
             return;
         }
-        let mut whole = operands.filter(|(shape, strides)| **shape == *self.shape && !strides.contains(&0));
+        let mut whole =
+            operands.filter(|(shape, strides)| **shape == *self.shape && !strides.contains(&0));
         let Some((_, model)) = whole.next().filter(|it| it.1 != &self.strides[..]) else { return };
         if whole.all(|(_, strides)| strides == model) {
             let mut order = PerAxis::from_iter((0..self.ndim()).rev());
@@ -79,7 +95,9 @@ impl Array {
     pub fn is_contiguous(&self) -> bool {
         let axes = self.shape.iter().zip(&self.strides).rev();
         let mut steps = axes.filter(|(extent, _)| **extent != 1);
-        let len = steps.try_fold(1, |len, (&extent, &stride)| (stride == len).then_some(len * extent as isize));
+        let len = steps.try_fold(1, |len, (&extent, &stride)| {
+            (stride == len).then_some(len * extent as isize)
+        });
         len.is_some() || self.size() == 0
     }
 
@@ -88,8 +106,14 @@ impl Array {
         if self.size() == 0 {
             return 0..0;
         }
-        let ends = || self.shape.iter().zip(&self.strides).map(|(extent, stride)| (*extent as isize - 1) * stride);
-        let (below, above): (isize, isize) = (ends().map(|it| it.min(0)).sum(), ends().map(|it| it.max(0)).sum());
+        let ends = || {
+            self.shape
+                .iter()
+                .zip(&self.strides)
+                .map(|(extent, stride)| (*extent as isize - 1) * stride)
+        };
+        let (below, above): (isize, isize) =
+            (ends().map(|it| it.min(0)).sum(), ends().map(|it| it.max(0)).sum());
         self.origin + below..self.origin + above + 1
     }
 

@@ -138,7 +138,12 @@ impl Number {
                 ensure!(!re.is_nan(), Value, "{name}: NaN does not fit {dtype}");
                 let value = self.to_int().unwrap_or(re as i128);
                 let shown = || self.to_int().map_or(format!("{re:?}"), |it| it.to_string());
-                ensure!(int_range(dtype).contains(&value), Overflow, "{name}: {} does not fit {dtype}", shown());
+                ensure!(
+                    int_range(dtype).contains(&value),
+                    Overflow,
+                    "{name}: {} does not fit {dtype}",
+                    shown()
+                );
                 [value as u64 & (u64::MAX >> (64 - 8 * dtype.size())), 0]
             }
         })

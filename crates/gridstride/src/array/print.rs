@@ -32,7 +32,8 @@ impl fmt::Debug for Array {
             Ok(text) => text.lay_out(", ", OPENING.len(), 1),
             Err(error) => format!("<{error}>"),
         };
-        let is_hidden = self.is_traced() || self.size() > SUMMARY.0 || (self.size() == 0 && self.ndim() > 1);
+        let is_hidden =
+            self.is_traced() || self.size() > SUMMARY.0 || (self.size() == 0 && self.ndim() > 1);
         let is_default = matches!(self.dtype, DType::Bool | DType::I64 | DType::F64 | DType::C128);
         let extras = [
             is_hidden.then(|| format!("shape={}", Shape(&self.shape))),
@@ -43,7 +44,9 @@ impl fmt::Debug for Array {
         let last_line = text.rsplit('\n').next().map_or(0, str::len);
         match extras.len() {
             0 => write!(f, "{text})"),
-            len if last_line + len + ", )".len() > LINE_WIDTH => write!(f, "{text},\n{:1$}{extras})", "", OPENING.len()),
+            len if last_line + len + ", )".len() > LINE_WIDTH => {
+                write!(f, "{text},\n{:1$}{extras})", "", OPENING.len())
+            }
             _ => write!(f, "{text}, {extras})"),
         }
     }
@@ -63,17 +66,26 @@ impl Text {
         for (axis, &extent) in array.shape.iter().enumerate() {
             let is_cut = array.size() > SUMMARY.0 && extent > 2 * SUMMARY.1;
             if is_cut {
-                let ends = [shown.index_axis(axis, Index::from(..edge))?, shown.index_axis(axis, Index::from(-edge..))?];
+                let ends = [
+                    shown.index_axis(axis, Index::from(..edge))?,
+                    shown.index_axis(axis, Index::from(-edge..))?,
+                ];
                 shown = concat(&ends, axis as isize)?;
             }
             axes.push((shown.shape[axis], is_cut));
         }
         let (numbers, dtype) = (shown.numbers("print")?, array.dtype);
         let parts = |part: fn(crate::Complex<f64>) -> f64, has_sign| {
-            floats(&Vec::from_iter(numbers.iter().map(|it| part(it.to_complex()))), dtype.real(), has_sign)
+            floats(
+                &Vec::from_iter(numbers.iter().map(|it| part(it.to_complex()))),
+                dtype.real(),
+                has_sign,
+            )
         };
         let words = if dtype.is_complex() {
-            let join = |(re, im): (String, String)| format!("{re}{:1$}", format!("{}j", im.trim_end()), im.len() + 1);
+            let join = |(re, im): (String, String)| {
+                format!("{re}{:1$}", format!("{}j", im.trim_end()), im.len() + 1)
+            };
             parts(|z| z.re, false).into_iter().zip(parts(|z| z.im, true)).map(join).collect()
         } else if dtype.is_float() {
             parts(|z| z.re, false)
@@ -88,19 +100,34 @@ impl Text {
 
     /// The nested brackets, with `before` columns taken on each line and `after` on the last.
     fn lay_out(&self, separator: &str, before: usize, after: usize) -> String {
-        if self.words.is_empty() { "[]".to_owned() } else { self.block(&self.words, 0, separator, before + 1, LINE_WIDTH - after) }
+        if self.words.is_empty() {
+            "[]".to_owned()
+        } else {
+            self.block(&self.words, 0, separator, before + 1, LINE_WIDTH - after)
+        }
     }
 
-    fn block(&self, words: &[String], axis: usize, separator: &str, indent: usize, width: usize) -> String {
+    fn block(
+        &self,
+        words: &[String],
+        axis: usize,
+        separator: &str,
+        indent: usize,
+        width: usize,
+    ) -> String {
         let Some(&(extent, is_cut)) = self.axes.get(axis) else { return words[0].clone() };
-        let inner = |words| self.block(words, axis + 1, separator, indent + 1, width.saturating_sub(1));
+        let inner =
+            |words| self.block(words, axis + 1, separator, indent + 1, width.saturating_sub(1));
         let mut items = Vec::from_iter(words.chunks(words.len() / extent).map(inner));
         if is_cut {
             items.insert(SUMMARY.1, "...".to_owned());
         }
         let (margin, depth) = (" ".repeat(indent), self.axes.len() - axis - 1);
         if depth > 0 {
-            return format!("[{}]", items.join(&format!("{}{}{margin}", separator.trim_end(), "\n".repeat(depth))));
+            return format!(
+                "[{}]",
+                items.join(&format!("{}{}{margin}", separator.trim_end(), "\n".repeat(depth)))
+            );
         }
         let (mut text, mut line) = (String::new(), margin.clone());
         for (position, item) in items.iter().enumerate() {
@@ -117,7 +144,8 @@ impl Text {
 
 /// The number with the fewest digits that rounds to `value` in its dtype.
 fn shortest(value: f64, dtype: DType) -> f64 {
-    let candidates = (0..f64::DIGITS as usize).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
+    let candidates =
+        (0..f64::DIGITS as usize).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
     let is_same = |it: &f64| Number::Float(*it).rounded(dtype) == Number::Float(value);
     candidates.take_while(|_| dtype != DType::F64).find(is_same).unwrap_or(value)
 }
@@ -134,9 +162,12 @@ fn most_plain(dtype: DType, of_doubles: f64) -> f64 {
 /// Floats in one notation and width, with their points in line.
 fn floats(values: &[f64], dtype: DType, has_sign: bool) -> Vec<String> {
     let magnitudes = || values.iter().map(|it| it.abs()).filter(|it| it.is_finite() && *it != 0.0);
-    let (least, most) = (magnitudes().fold(f64::INFINITY, f64::min), magnitudes().fold(0.0, f64::max));
+    let (least, most) =
+        (magnitudes().fold(f64::INFINITY, f64::min), magnitudes().fold(0.0, f64::max));
     let is_scientific = most >= most_plain(dtype, 1e8) || least < 1e-4 || most / least > 1e3;
-    let sign = |value: f64| if has_sign && (value.is_sign_positive() || value.is_nan()) { "+" } else { "" };
+    let sign = |value: f64| {
+        if has_sign && (value.is_sign_positive() || value.is_nan()) { "+" } else { "" }
+    };
     let split = |value: f64, digits: Option<usize>| {
         let text = match (is_scientific, digits) {
             (true, Some(digits)) => format!("{value:.digits$e}"),
@@ -146,7 +177,11 @@ fn floats(values: &[f64], dtype: DType, has_sign: bool) -> Vec<String> {
         };
         let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        (format!("{}{whole}", sign(value)), fraction.to_owned(), exponent.parse::<i32>().unwrap_or(0))
+        (
+            format!("{}{whole}", sign(value)),
+            fraction.to_owned(),
+            exponent.parse::<i32>().unwrap_or(0),
+        )
     };
     let trimmed = |value: f64| match split(value, None) {
         (_, fraction, _) if fraction.len() > PRECISION => {
@@ -156,8 +191,10 @@ fn floats(values: &[f64], dtype: DType, has_sign: bool) -> Vec<String> {
         parts => parts,
     };
     let parts = Vec::from_iter(values.iter().filter(|it| it.is_finite()).map(|it| trimmed(*it)));
-    let widest = |len: fn(&(String, String, i32)) -> usize| parts.iter().map(len).max().unwrap_or(0);
-    let (digits, places) = (widest(|it| it.1.len()), widest(|it| it.2.abs().to_string().len()).max(2) + 1);
+    let widest =
+        |len: fn(&(String, String, i32)) -> usize| parts.iter().map(len).max().unwrap_or(0);
+    let (digits, places) =
+        (widest(|it| it.1.len()), widest(|it| it.2.abs().to_string().len()).max(2) + 1);
     let words = Vec::from_iter(values.iter().map(|&value| match value.is_finite() {
         true if is_scientific => {
             let (whole, fraction, exponent) = split(value, Some(digits));

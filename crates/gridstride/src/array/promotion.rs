@@ -39,7 +39,9 @@ pub fn can_cast(from: DType, to: DType) -> bool {
         _ if from == to => true,
         (from, to) if from > to => false,
         (Kind::Bool, _) => true,
-        (Kind::Int, Kind::Int) => to_size > from_size && (to.is_signed_integer() || !from.is_signed_integer()),
+        (Kind::Int, Kind::Int) => {
+            to_size > from_size && (to.is_signed_integer() || !from.is_signed_integer())
+        }
         (Kind::Int, _) => to_size > from_size || to.real() == DType::F64,
         _ => to_size > from_size || to.real() == from,
     }
@@ -55,11 +57,16 @@ pub fn promote_types(a: DType, b: DType) -> DType {
 /// matters only if it is of a higher kind, as a float is beside integers.
 pub fn result_type(dtypes: &[DType], numbers: &[Number]) -> Option<DType> {
     // Floats go first, so that `U8` and `I8` do not make `F16` any wider.
-    let (floats, others) = dtypes.iter().partition::<Vec<DType>, _>(|it| Kind::of(**it) >= Kind::Float);
+    let (floats, others) =
+        dtypes.iter().partition::<Vec<DType>, _>(|it| Kind::of(**it) >= Kind::Float);
     let strong = floats.into_iter().chain(others).reduce(promote_types);
     match (strong, numbers.iter().map(|number| number.kind()).max()) {
-        (Some(strong), Some(Kind::Complex)) if strong.is_float() => Some(promote_types(strong, DType::C64)),
-        (strong, Some(weak)) if strong.is_none_or(|it| Kind::of(it) < weak) => Some(weak.default_dtype()),
+        (Some(strong), Some(Kind::Complex)) if strong.is_float() => {
+            Some(promote_types(strong, DType::C64))
+        }
+        (strong, Some(weak)) if strong.is_none_or(|it| Kind::of(it) < weak) => {
+            Some(weak.default_dtype())
+        }
         (strong, _) => strong,
     }
 }

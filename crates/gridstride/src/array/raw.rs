@@ -30,16 +30,31 @@ pub struct Foreign<'a> {
 /// # Safety
 ///
 /// Its elements are on the stream's device and ready for its work, and last as long as `keeper`.
-pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, keeper: Box<dyn Send + Sync>) -> Result<Array> {
+pub unsafe fn adopt(
+    stream: &Stream,
+    foreign: Foreign<'_>,
+    keeper: Box<dyn Send + Sync>,
+) -> Result<Array> {
     let Foreign { address, dtype, shape, strides, is_writable } = foreign;
     let dense = dense_strides(shape)?;
     if shape.contains(&0) {
         return Array::zeros(stream, shape, dtype);
     }
-    ensure!(address.is_multiple_of(dtype.part().size() as u64), Value, "the elements are not aligned to their size");
+    ensure!(
+        address.is_multiple_of(dtype.part().size() as u64),
+        Value,
+        "the elements are not aligned to their size"
+    );
     let strides = strides.map_or(dense, Into::into);
     let is_writable = is_writable && are_apart(shape, &strides);
-    let mut array = Array { data: Data::Places(stream.clone()), dtype, shape: shape.into(), strides, origin: 0, is_writable };
+    let mut array = Array {
+        data: Data::Places(stream.clone()),
+        dtype,
+        shape: shape.into(),
+        strides,
+        origin: 0,
+        is_writable,
+    };
     let (reach, size) = (array.reach(), dtype.size());
     let start = address.wrapping_add_signed((reach.start * size as isize) as i64);
     // SAFETY: the caller's promise.
@@ -62,9 +77,19 @@ pub unsafe fn lend(array: &Array, consumer: Option<usize>) -> Result<u64> {
 }
 
 /// An array from the bytes of its elements, in order.
-pub fn from_bytes(stream: &Stream, shape: &[usize], dtype: DType, mut bytes: &[u8]) -> Result<Array> {
+pub fn from_bytes(
+    stream: &Stream,
+    shape: &[usize],
+    dtype: DType,
+    mut bytes: &[u8],
+) -> Result<Array> {
     let needed = shape.iter().try_fold(dtype.size(), |all, extent| all.checked_mul(*extent));
-    ensure!(needed == Some(bytes.len()), Value, "{} bytes do not fit the shape and the dtype", bytes.len());
+    ensure!(
+        needed == Some(bytes.len()),
+        Value,
+        "{} bytes do not fit the shape and the dtype",
+        bytes.len()
+    );
     let fill = crate::io::read_elements(&mut bytes, shape, dtype, false);
     fill.map_err(|error| super::Error::Value(error.to_string()))?.to_device(stream)
 }

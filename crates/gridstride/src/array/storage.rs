@@ -55,7 +55,11 @@ impl Loans {
 /// Runs `work` with each storage locked, for writing if any of its `uses` says so. They are locked in
 /// the order of their addresses, so no two operations wait for each other.
 #[inline]
-pub fn locked<T>(name: &str, uses: &mut [(&Storage, bool)], work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn locked<T>(
+    name: &str,
+    uses: &mut [(&Storage, bool)],
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     uses.sort_unstable_by_key(|(storage, writes)| (std::ptr::from_ref(*storage), !writes));
     let mut guards = SmallVec::<[Guard<'_>; 4]>::new();
     for same in uses.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
@@ -82,7 +86,10 @@ pub fn reading<T, const N: usize>(
     same_device(name, arrays.into_iter())?;
     let arrays = arrays.iter().map(|array| array.storage(name).and_then(|_| array.contiguous()));
     let arrays = arrays.collect::<Result<SmallVec<[_; N]>>>()?;
-    let mut uses = arrays.iter().map(|it| Ok((it.storage(name)?, false))).collect::<Result<SmallVec<[_; N]>>>()?;
+    let mut uses = arrays
+        .iter()
+        .map(|it| Ok((it.storage(name)?, false)))
+        .collect::<Result<SmallVec<[_; N]>>>()?;
     locked(name, &mut uses, || Ok(work(std::array::from_fn(|k| arrays[k].run()))?))
 }
 
@@ -90,7 +97,10 @@ pub fn reading<T, const N: usize>(
 pub fn same_device<'a>(name: &str, mut arrays: impl Iterator<Item = &'a Array>) -> Result<()> {
     let first = arrays.next().map(Array::device);
     match arrays.map(Array::device).find(|it| Some(*it) != first).zip(first) {
-        Some((other, first)) => fail!(Value, "{name}: the arrays are on {first} and on {other}: move one with `to_device`"),
+        Some((other, first)) => fail!(
+            Value,
+            "{name}: the arrays are on {first} and on {other}: move one with `to_device`"
+        ),
         None => Ok(()),
     }
 }
@@ -114,6 +124,11 @@ impl Array {
         let (Data::Stored(storage), true) = (&self.data, self.is_contiguous()) else {
             unreachable!("the array is stored without gaps")
         };
-        Run { memory: &storage.memory, dtype: self.dtype, first: self.origin as usize, len: self.size() }
+        Run {
+            memory: &storage.memory,
+            dtype: self.dtype,
+            first: self.origin as usize,
+            len: self.size(),
+        }
     }
 }

@@ -49,7 +49,9 @@ pub struct Closing {
 
 impl Closing {
     fn result(&self) -> PerAxis<usize> {
-        let extent = |axis| if has(self.reduced, axis) { self.keeps.then_some(1) } else { Some(self.shape[axis]) };
+        let extent = |axis| {
+            if has(self.reduced, axis) { self.keeps.then_some(1) } else { Some(self.shape[axis]) }
+        };
         (0..self.shape.len()).filter_map(extent).collect()
     }
 }
@@ -110,9 +112,17 @@ pub fn call(op: &'static Op, operands: &[Operand<'_>], shape: &[usize]) -> Resul
     let typing = Typing::new(op, operands)?;
     let terms = operands.iter().enumerate().map(|(position, operand)| match *operand {
         Operand::Array(array) => Ok(Term::Array(array.clone())),
-        Operand::Number(number) => Ok(Term::Scalar(typing.params[position], typing.words(op, position, number)?)),
+        Operand::Number(number) => {
+            Ok(Term::Scalar(typing.params[position], typing.words(op, position, number)?))
+        }
     });
-    note(op.name, Kind::Call(typing.instance), terms.collect::<Result<_>>()?, (shape, typing.instance.result), None)
+    note(
+        op.name,
+        Kind::Call(typing.instance),
+        terms.collect::<Result<_>>()?,
+        (shape, typing.instance.result),
+        None,
+    )
 }
 
 fn note(
@@ -122,18 +132,27 @@ fn note(
     (shape, dtype): (&[usize], DType),
     reduces: Option<Closing>,
 ) -> Result<Array> {
-    let arrays = || args.iter().filter_map(|term| if let Term::Array(array) = term { Some(array) } else { None });
+    let arrays = || {
+        args.iter()
+            .filter_map(|term| if let Term::Array(array) = term { Some(array) } else { None })
+    };
     let nodes = || arrays().filter_map(Array::node);
     let mut closings = nodes().filter_map(|node| node.closes.as_ref());
     let closes = closings.next();
     ensure!(
-        closes.is_none_or(|first| reduces.is_none() && *first.result() == *shape && closings.all(|it| it == first)),
+        closes.is_none_or(|first| reduces.is_none()
+            && *first.result() == *shape
+            && closings.all(|it| it == first)),
         Fusion,
         "{name}: cannot be fused: a reduction closes a fused function, so its result cannot be \
          broadcast, reduced again or combined with one over other axes"
     );
     let depth = 1 + nodes().map(|node| node.depth).max().unwrap_or(0);
-    ensure!(depth <= MAX_DEPTH, Fusion, "{name}: a fused function chains at most {MAX_DEPTH} operations");
+    ensure!(
+        depth <= MAX_DEPTH,
+        Fusion,
+        "{name}: a fused function chains at most {MAX_DEPTH} operations"
+    );
     let stream = arrays().next().expect("an operation has an array").stream().clone();
     let node = Node { stream, kind, closes: reduces.or(closes.cloned()), args, depth };
     let (data, strides) = (Data::Computed(Arc::new(node)), dense_strides(shape)?);
@@ -160,7 +179,14 @@ impl Array {
     /// A traced array that counts its elements in order, from 0.
     pub(crate) fn places(stream: &Stream, shape: &[usize]) -> Result<Self> {
         let (data, strides) = (Data::Places(stream.clone()), dense_strides(shape)?);
-        Ok(Self { data, dtype: DType::I64, shape: shape.into(), strides, origin: 0, is_writable: false })
+        Ok(Self {
+            data,
+            dtype: DType::I64,
+            shape: shape.into(),
+            strides,
+            origin: 0,
+            is_writable: false,
+        })
     }
 
     /// The values of a traced array.
@@ -188,11 +214,18 @@ impl Array {
 
     /// Notes a reduction, whose result has this dtype. One that finds an index counts through the
     /// reduced axes in order.
-    pub(crate) fn reduced(&self, name: &str, reduce: Reduce, axes: &Axes, dtype: DType) -> Result<Self> {
+    pub(crate) fn reduced(
+        &self,
+        name: &str,
+        reduce: Reduce,
+        axes: &Axes,
+        dtype: DType,
+    ) -> Result<Self> {
         let reduced = axes.mask(name, self.ndim())?;
         let mut args = vec![Term::Array(self.clone())];
         if reduce.finds_index() {
-            let extents = (0..self.ndim()).map(|axis| if has(reduced, axis) { self.shape[axis] } else { 1 });
+            let extents =
+                (0..self.ndim()).map(|axis| if has(reduced, axis) { self.shape[axis] } else { 1 });
             args.push(Term::Array(Self::places(self.stream(), &PerAxis::from_iter(extents))?));
         }
         let closing = Closing { shape: self.shape.clone(), reduced, keeps: axes.keeps };

@@ -55,15 +55,32 @@ impl<'a, T: HasDType> Loan<'a, T> {
 
     fn view<const N: usize, L: Layout, A>(&self) -> Result<BufferView<'_, T, N, L, A>> {
         let Array { shape, strides, .. } = self.array;
-        ensure!(shape.len() == N, Shape, "view: the kernel takes {N} axes, but the shape is {}", Shape(shape));
-        let (shape, strides) = (std::array::from_fn(|k| shape[k]), std::array::from_fn(|k| strides[k]));
+        ensure!(
+            shape.len() == N,
+            Shape,
+            "view: the kernel takes {N} axes, but the shape is {}",
+            Shape(shape)
+        );
+        let (shape, strides) =
+            (std::array::from_fn(|k| shape[k]), std::array::from_fn(|k| strides[k]));
         // SAFETY: the loan allows the access, and the indices of a writable array share no element.
-        let view = unsafe { BufferView::<T, N, crate::Strided, A>::within(self.region(), self.origin(), shape, strides)? };
+        let view = unsafe {
+            BufferView::<T, N, crate::Strided, A>::within(
+                self.region(),
+                self.origin(),
+                shape,
+                strides,
+            )?
+        };
         Ok(view.with_layout()?)
     }
 
     fn slice<A>(&self) -> Result<BufferView<'_, T, 1, RowMajor, A>> {
-        ensure!(self.array.is_contiguous(), Shape, "slice: the array has gaps or another order: take `contiguous()`, or a view");
+        ensure!(
+            self.array.is_contiguous(),
+            Shape,
+            "slice: the array has gaps or another order: take `contiguous()`, or a view"
+        );
         // SAFETY: the loan allows the access.
         Ok(unsafe { self.storage.memory.span(self.origin(), self.array.size()) }?)
     }

@@ -27,9 +27,11 @@ impl<'a> Draft<'a> {
             if path.is_dir() {
                 return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a directory"));
             }
-            let target = std::path::absolute(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()))?;
+            let target =
+                std::path::absolute(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()))?;
             let directory = target.parent().unwrap_or(&target);
-            let file = tempfile::Builder::new().make_in(directory, |path| File::create_new(path))?;
+            let file =
+                tempfile::Builder::new().make_in(directory, |path| File::create_new(path))?;
             if let Ok(old) = fs::metadata(&target) {
                 file.as_file().set_permissions(old.permissions())?;
             }
@@ -39,7 +41,10 @@ impl<'a> Draft<'a> {
     }
 
     /// Lets `write` fill it, and puts it in the old file's place.
-    pub fn finish(self, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<(), FileError> {
+    pub fn finish(
+        self,
+        write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+    ) -> Result<(), FileError> {
         let Self { path, target, file } = self;
         let finish = || {
             let mut writer = BufWriter::new(file.as_file());

@@ -13,10 +13,20 @@ pub fn invalid(problem: impl ToString) -> io::Error {
 }
 
 /// Reads a contiguous array into the host's memory. The caller has seen that the file is long enough.
-pub fn read_elements(file: &mut dyn Read, shape: &[usize], dtype: DType, is_big_endian: bool) -> io::Result<Array> {
+pub fn read_elements(
+    file: &mut dyn Read,
+    shape: &[usize],
+    dtype: DType,
+    is_big_endian: bool,
+) -> io::Result<Array> {
     let array = Array::zeros(&Device::cpu(), shape, dtype).map_err(invalid)?;
     // SAFETY: the memory is the host's, and nothing else has it.
-    let bytes = unsafe { std::slice::from_raw_parts_mut(array.run().address(0) as *mut u8, array.size() * dtype.size()) };
+    let bytes = unsafe {
+        std::slice::from_raw_parts_mut(
+            array.run().address(0) as *mut u8,
+            array.size() * dtype.size(),
+        )
+    };
     file.read_exact(bytes)?;
     if dtype == DType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = (*byte != 0).into());

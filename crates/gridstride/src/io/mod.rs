@@ -12,8 +12,8 @@ mod vector;
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::{fmt, io};
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 pub(crate) use elements::read_elements;
 pub use market::read_matrix;
@@ -32,7 +32,12 @@ pub struct FileError {
 
 impl FileError {
     fn new(path: &Path, problem: impl ToString) -> Self {
-        Self { path: path.to_owned(), line: None, problem: problem.to_string(), kind: io::ErrorKind::InvalidData }
+        Self {
+            path: path.to_owned(),
+            line: None,
+            problem: problem.to_string(),
+            kind: io::ErrorKind::InvalidData,
+        }
     }
 
     fn of_kind(self, kind: io::ErrorKind) -> Self {

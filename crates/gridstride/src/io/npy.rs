@@ -22,22 +22,36 @@ const MAX_INFLATION: u64 = 1032;
 
 /// Reads a `.npy` file of numbers, in either byte order and in C's or Fortran's order of axes.
 pub fn load_npy(stream: &Stream, path: impl AsRef<Path>) -> Result<Array, FileError> {
-    reading(path.as_ref(), |file, len| read(&mut BufReader::new(file), len)?.to_device(stream).map_err(io::Error::other))
+    reading(path.as_ref(), |file, len| {
+        read(&mut BufReader::new(file), len)?.to_device(stream).map_err(io::Error::other)
+    })
 }
 
 /// Reads the named arrays of a `.npz` file, compressed or not, in their order.
-pub fn load_npz(stream: &Stream, path: impl AsRef<Path>) -> Result<Vec<(String, Array)>, FileError> {
+pub fn load_npz(
+    stream: &Stream,
+    path: impl AsRef<Path>,
+) -> Result<Vec<(String, Array)>, FileError> {
     reading(path.as_ref(), |file: File, len| {
-        let mut archive = ZipArchive::new(BufReader::new(file)).map_err(|error| invalid(format!("not a .npz file: {error}")))?;
+        let mut archive = ZipArchive::new(BufReader::new(file))
+            .map_err(|error| invalid(format!("not a .npz file: {error}")))?;
         let count = archive.len();
         let entry = |position| {
             let mut entry = archive.by_index(position)?;
-            let inflation = if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_INFLATION };
-            let (name, len) = (entry.name()?.into_owned(), entry.size().min(entry.compressed_size().min(len) * inflation));
+            let inflation =
+                if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_INFLATION };
+            let (name, len) = (
+                entry.name()?.into_owned(),
+                entry.size().min(entry.compressed_size().min(len) * inflation),
+            );
             // The checksum is compared at the end of the entry.
-            let array = read(&mut entry, len).and_then(|array| io::copy(&mut entry, &mut io::sink()).map(|_| array));
+            let array = read(&mut entry, len)
+                .and_then(|array| io::copy(&mut entry, &mut io::sink()).map(|_| array));
             let array = array.map_err(|error| invalid(format!("{name}: {error}")))?;
-            Ok((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array.to_device(stream).map_err(io::Error::other)?))
+            Ok((
+                name.strip_suffix(".npy").unwrap_or(&name).to_owned(),
+                array.to_device(stream).map_err(io::Error::other)?,
+            ))
         };
         (0..count).map(entry).collect()
     })
@@ -49,7 +63,11 @@ pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<(), FileError> 
 }
 
 /// Writes a `.npz` file of named arrays.
-pub fn save_npz(path: impl AsRef<Path>, arrays: &[(impl AsRef<str>, Array)], compresses: bool) -> Result<(), FileError> {
+pub fn save_npz(
+    path: impl AsRef<Path>,
+    arrays: &[(impl AsRef<str>, Array)],
+    compresses: bool,
+) -> Result<(), FileError> {
     let method = if compresses { CompressionMethod::Deflated } else { CompressionMethod::Stored };
     let options = SimpleFileOptions::default().compression_method(method).large_file(true);
     Draft::new(path.as_ref())?.finish(|file| {
@@ -76,7 +94,8 @@ fn type_char(dtype: DType) -> Option<TypeChar> {
 
 /// Reads an array from at most `len` bytes.
 fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
-    let not_numpy = |reason: &dyn ToString| invalid(format!("not a NumPy file: {}", reason.to_string()));
+    let not_numpy =
+        |reason: &dyn ToString| invalid(format!("not a NumPy file: {}", reason.to_string()));
     let mut text = Vec::new();
     file.take(MAGIC.len() as u64 + 6).read_to_end(&mut text)?;
     let header_len = match text.strip_prefix(MAGIC) {
@@ -85,35 +104,55 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
         _ => return Err(not_numpy(&"it does not start as one")),
     };
     if header_len > MAX_HEADER {
-        return Err(not_numpy(&format!("its header has {header_len} bytes, and the limit is {MAX_HEADER}")));
+        return Err(not_numpy(&format!(
+            "its header has {header_len} bytes, and the limit is {MAX_HEADER}"
+        )));
     }
     file.take(header_len as u64).read_to_end(&mut text)?;
     let header = NpyHeader::from_reader(&text[..]).map_err(|error| not_numpy(&error))?;
 
-    let npyz::DType::Plain(plain) = header.dtype() else { return Err(invalid("it holds records, not numbers")) };
-    let is_it = |dtype: &DType| type_char(*dtype) == Some(plain.type_char()) && dtype.size() as u64 == plain.size_field();
-    let dtype = DType::ALL.iter().copied().find(is_it).ok_or_else(|| invalid(format!("no array has its dtype, `{plain}`")))?;
+    let npyz::DType::Plain(plain) = header.dtype() else {
+        return Err(invalid("it holds records, not numbers"));
+    };
+    let is_it = |dtype: &DType| {
+        type_char(*dtype) == Some(plain.type_char()) && dtype.size() as u64 == plain.size_field()
+    };
+    let dtype = DType::ALL
+        .iter()
+        .copied()
+        .find(is_it)
+        .ok_or_else(|| invalid(format!("no array has its dtype, `{plain}`")))?;
     let mut shape = Vec::from_iter(header.shape().iter().map(|extent| *extent as usize));
-    let promised = shape.iter().fold(dtype.size() as u128, |all, extent| all.saturating_mul(*extent as u128));
+    let promised =
+        shape.iter().fold(dtype.size() as u128, |all, extent| all.saturating_mul(*extent as u128));
     let held = len.saturating_sub(text.len() as u64);
     if promised > held.into() {
         let shape = Shape(&shape);
-        return Err(invalid(format!("the header promises {promised} bytes for shape {shape}, but the file ends after {held}")));
+        return Err(invalid(format!(
+            "the header promises {promised} bytes for shape {shape}, but the file ends after {held}"
+        )));
     }
     let is_fortran = header.order() == Order::Fortran;
     if is_fortran {
         shape.reverse();
     }
     let array = read_elements(file, &shape, dtype, plain.endianness() == Endianness::Big)?;
-    if is_fortran { array.permuted("load", (0..shape.len()).rev()).map_err(invalid) } else { Ok(array) }
+    if is_fortran {
+        array.permuted("load", (0..shape.len()).rev()).map_err(invalid)
+    } else {
+        Ok(array)
+    }
 }
 
 pub(super) fn write(file: &mut dyn Write, array: &Array) -> io::Result<()> {
     const ALIGNMENT: usize = 64;
     let dtype = array.dtype();
-    let kind = type_char(dtype).ok_or_else(|| invalid("NumPy has no bfloat16: save it as safetensors, or convert it"))?;
-    let (order, size, shape) = (if dtype.size() == 1 { '|' } else { '<' }, dtype.size(), Shape(array.shape()));
-    let header = format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': {shape}, }}");
+    let kind = type_char(dtype)
+        .ok_or_else(|| invalid("NumPy has no bfloat16: save it as safetensors, or convert it"))?;
+    let (order, size, shape) =
+        (if dtype.size() == 1 { '|' } else { '<' }, dtype.size(), Shape(array.shape()));
+    let header =
+        format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': {shape}, }}");
     let start = MAGIC.len() + 4;
     let len = (start + header.len() + 1).next_multiple_of(ALIGNMENT) - start;
     file.write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes()].concat())?;

@@ -47,23 +47,43 @@ pub fn load_safetensors(stream: &Stream, path: impl AsRef<Path>) -> Result<Tenso
         let (mut file, mut start) = (BufReader::new(file), [0; 8]);
         let not_one = |reason: String| invalid(format!("not a safetensors file: {reason}"));
         file.read_exact(&mut start).map_err(|_| not_one(format!("it has only {len} bytes")))?;
-        let (header_len, rest) = (u64::from_le_bytes(start), len.saturating_sub(start.len() as u64));
+        let (header_len, rest) =
+            (u64::from_le_bytes(start), len.saturating_sub(start.len() as u64));
         if header_len > rest.min(MAX_HEADER) {
-            return Err(not_one(format!("it promises a header of {header_len} bytes, and has {rest}")));
+            return Err(not_one(format!(
+                "it promises a header of {header_len} bytes, and has {rest}"
+            )));
         }
-        let header: Metadata = serde_json::from_reader(file.by_ref().take(header_len)).map_err(|error| not_one(error.to_string()))?;
+        let header: Metadata = serde_json::from_reader(file.by_ref().take(header_len))
+            .map_err(|error| not_one(error.to_string()))?;
         let (promised, held) = (header.data_len() as u64, rest - header_len);
         if promised != held {
-            return Err(invalid(format!("the header promises {promised} bytes, but the file has {held}")));
+            return Err(invalid(format!(
+                "the header promises {promised} bytes, but the file has {held}"
+            )));
         }
         let array = |name: String| {
-            let TensorInfo { dtype, shape, .. } = header.info(&name).expect("it is one of the header's");
-            let known = DTYPES.iter().find(|it| it.1 == *dtype).ok_or_else(|| invalid(format!("{name}: no array has its dtype, {dtype}")))?;
-            let array = read_elements(&mut file, shape, known.0, false)?.to_device(stream).map_err(io::Error::other)?;
+            let TensorInfo { dtype, shape, .. } =
+                header.info(&name).expect("it is one of the header's");
+            let known = DTYPES
+                .iter()
+                .find(|it| it.1 == *dtype)
+                .ok_or_else(|| invalid(format!("{name}: no array has its dtype, {dtype}")))?;
+            let array = read_elements(&mut file, shape, known.0, false)?
+                .to_device(stream)
+                .map_err(io::Error::other)?;
             Ok((name, array))
         };
         let arrays = header.offset_keys().into_iter().map(array).collect::<io::Result<_>>()?;
-        Ok(Tensors { arrays, metadata: header.metadata().iter().flatten().map(|(a, b)| (a.clone(), b.clone())).collect() })
+        Ok(Tensors {
+            arrays,
+            metadata: header
+                .metadata()
+                .iter()
+                .flatten()
+                .map(|(a, b)| (a.clone(), b.clone()))
+                .collect(),
+        })
     })
 }
 
@@ -77,15 +97,26 @@ pub fn save_safetensors(path: impl AsRef<Path>, tensors: &Tensors) -> Result<(),
         let (mut infos, mut end) = (Vec::new(), 0_usize);
         for (name, array) in &arrays {
             let dtype = array.dtype();
-            let known = DTYPES.iter().find(|it| it.0 == dtype).ok_or_else(|| invalid(format!("{name}: safetensors has no {dtype}")))?;
+            let known = DTYPES
+                .iter()
+                .find(|it| it.0 == dtype)
+                .ok_or_else(|| invalid(format!("{name}: safetensors has no {dtype}")))?;
             if name == "__metadata__" {
                 return Err(invalid("safetensors keeps the name `__metadata__` for itself"));
             }
             let start = end;
             end = end.saturating_add(array.size().saturating_mul(dtype.size()));
-            infos.push((name.clone(), TensorInfo { dtype: known.1, shape: array.shape().to_vec(), data_offsets: (start, end) }));
+            infos.push((
+                name.clone(),
+                TensorInfo {
+                    dtype: known.1,
+                    shape: array.shape().to_vec(),
+                    data_offsets: (start, end),
+                },
+            ));
         }
-        let metadata = Some(HashMap::from_iter(tensors.metadata.clone())).filter(|it| !it.is_empty());
+        let metadata =
+            Some(HashMap::from_iter(tensors.metadata.clone())).filter(|it| !it.is_empty());
         let mut header = serde_json::to_vec(&Metadata::new(metadata, infos).map_err(invalid)?)?;
         header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
         file.write_all(&(header.len() as u64).to_le_bytes())?;

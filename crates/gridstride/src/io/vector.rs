@@ -39,7 +39,10 @@ fn read_npy(path: &Path) -> Result<Vec<f64>, FileError> {
     let array = load_npy(&Device::cpu(), path)?;
     let (shape, dtype) = (array.shape(), array.dtype());
     if shape.iter().filter(|extent| **extent != 1).count() > 1 {
-        return Err(FileError::new(path, format!("expected one row or one column, but the shape is {shape:?}")));
+        return Err(FileError::new(
+            path,
+            format!("expected one row or one column, but the shape is {shape:?}"),
+        ));
     }
     if dtype.is_complex() {
         return Err(FileError::new(path, format!("the dtype is {dtype}, not a real one")));
@@ -73,7 +76,11 @@ impl VectorFile {
             if has_extension(&self.0, "mtx") {
                 return write_market(file, vector);
             }
-            npy::write(file, &Array::from_slice(&Device::cpu(), &[vector.len()], vector).map_err(io::Error::other)?)
+            npy::write(
+                file,
+                &Array::from_slice(&Device::cpu(), &[vector.len()], vector)
+                    .map_err(io::Error::other)?,
+            )
         })
     }
 }

@@ -23,7 +23,8 @@ impl Columns {
 
     /// Zeros for a result of each matrix.
     pub fn results(&self, [rows, columns]: [usize; 2], dtype: DType) -> Result<Self> {
-        Array::zeros(self.0.stream(), &[self.0.stack_shape(), &[columns, rows]].concat(), dtype).map(Self)
+        Array::zeros(self.0.stream(), &[self.0.stack_shape(), &[columns, rows]].concat(), dtype)
+            .map(Self)
     }
 
     /// As [`results`](Self::results), for the unitary matrices that no factorisation of an empty
@@ -76,7 +77,12 @@ impl Columns {
 /// The number of rows, which must be that of the columns.
 pub fn order(name: &str, x: &Array) -> Result<usize> {
     let [rows, columns] = x.matrix_shape(name)?;
-    ensure!(rows == columns, Shape, "{name}: the matrices of shape {} are not square", Shape(x.shape()));
+    ensure!(
+        rows == columns,
+        Shape,
+        "{name}: the matrices of shape {} are not square",
+        Shape(x.shape())
+    );
     Ok(rows)
 }
 
@@ -108,8 +114,12 @@ pub enum QrMode {
 /// `Q`, whose columns are orthonormal, and the upper triangular `R`, with `x = Q R`.
 pub fn qr(x: &Array, mode: QrMode) -> Result<(Array, Array)> {
     let ([rows, columns], dtype) = (x.matrix_shape("qr")?, inexact(x.dtype()));
-    let (inner, r) = (if mode == QrMode::Complete { rows } else { rows.min(columns) }, Columns::new("qr", x)?);
+    let (inner, r) =
+        (if mode == QrMode::Complete { rows } else { rows.min(columns) }, Columns::new("qr", x)?);
     let q = r.unitary([rows, inner])?;
     r.factorise_all("qr", Task::Qr(q.stack()), "cannot be factorised")?;
-    Ok((q.matrices()?.astype(dtype)?, r.matrices()?.index(s![..., ..inner, ..])?.triu(0)?.astype(dtype)?))
+    Ok((
+        q.matrices()?.astype(dtype)?,
+        r.matrices()?.index(s![..., ..inner, ..])?.triu(0)?.astype(dtype)?,
+    ))
 }

@@ -18,7 +18,13 @@ pub use crate::array::{matmul, tensordot, vecdot};
 
 /// The product of each element of one vector with each of another.
 pub fn outer(a: &Array, b: &Array) -> Result<Array> {
-    ensure!(a.ndim() == 1 && b.ndim() == 1, Shape, "outer: shapes {} and {} are not both vectors", Shape(a.shape()), Shape(b.shape()));
+    ensure!(
+        a.ndim() == 1 && b.ndim() == 1,
+        Shape,
+        "outer: shapes {} and {} are not both vectors",
+        Shape(a.shape()),
+        Shape(b.shape())
+    );
     a.expand_dims(&[1])? * b
 }
 
@@ -39,7 +45,9 @@ pub fn cross(a: &Array, b: &Array, axis: isize) -> Result<Array> {
         Shape(b.shape())
     );
     let parts = array::trace::fuse_as("cross", [a, b], |[a, b]| {
-        let term = |j: usize, k: usize| a.index_axis(own, Index::from(j % 3))? * b.index_axis(its, Index::from(k % 3));
+        let term = |j: usize, k: usize| {
+            a.index_axis(own, Index::from(j % 3))? * b.index_axis(its, Index::from(k % 3))
+        };
         let part = |k: usize| term(k + 1, k + 2)? - term(k + 2, k + 1);
         Ok([part(0)?, part(1)?, part(2)?])
     })?;

@@ -58,7 +58,11 @@ fn euclidean(magnitudes: &Array, axes: &Axes) -> Result<Array> {
     const LEAST: f64 = 1e-140;
     let at = |scale: f64| (magnitudes * scale)?.square()?.sum(axes.clone())?.sqrt()? / scale;
     let plain = at(1.0)?;
-    where_(&plain.isinf()?, at(SCALE.recip())?, where_(&array::less(&plain, LEAST)?, at(SCALE)?, plain)?)
+    where_(
+        &plain.isinf()?,
+        at(SCALE.recip())?,
+        where_(&array::less(&plain, LEAST)?, at(SCALE)?, plain)?,
+    )
 }
 
 /// A norm of each matrix.

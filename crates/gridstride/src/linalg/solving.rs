@@ -17,8 +17,15 @@ pub fn solve(a: &Array, b: &Array) -> Result<Array> {
 fn solve_as(name: &str, a: &Array, b: &Array) -> Result<Array> {
     same_device(name, [a, b].into_iter())?;
     let sides = if b.ndim() == 1 { b.expand_dims(&[1])? } else { b.clone() };
-    let ([rows, columns], dtype) = (sides.matrix_shape(name)?, inexact(promote_types(a.dtype(), b.dtype())));
-    ensure!(order(name, a)? == rows, Shape, "{name}: shapes {} and {} have different numbers of rows", Shape(a.shape()), Shape(b.shape()));
+    let ([rows, columns], dtype) =
+        (sides.matrix_shape(name)?, inexact(promote_types(a.dtype(), b.dtype())));
+    ensure!(
+        order(name, a)? == rows,
+        Shape,
+        "{name}: shapes {} and {} have different numbers of rows",
+        Shape(a.shape()),
+        Shape(b.shape())
+    );
     let stack = broadcast(name, [a.stack_shape(), sides.stack_shape()].into_iter())?;
     let solutions = Columns::copy_of(name, &sides.broadcast_stack(&stack)?, dtype)?;
     if columns > 0 {
@@ -39,7 +46,9 @@ pub fn matrix_power(x: &Array, n: i64) -> Result<Array> {
     let dtype = if n < 0 { inexact(x.dtype()) } else { x.dtype() };
     let base = x.astype(dtype.wide())?;
     let (base, exponent) = (if n < 0 { inv(&base)? } else { base }, n.unsigned_abs());
-    let Some(top) = exponent.checked_ilog2() else { return identity.broadcast_to(x.shape())?.copy() };
+    let Some(top) = exponent.checked_ilog2() else {
+        return identity.broadcast_to(x.shape())?.copy();
+    };
     let power = (0..top).rev().try_fold(base.copy()?, |power, bit| {
         let square = matmul(&power, &power)?;
         if exponent >> bit & 1 == 1 { matmul(&square, &base) } else { Ok(square) }
@@ -51,9 +60,19 @@ pub fn matrix_power(x: &Array, n: i64) -> Result<Array> {
 fn pivots(name: &str, x: &Array) -> Result<Array> {
     let (n, factors) = (order(name, x)?, Columns::new(name, x)?);
     let outcomes = factors.factorise(Task::Lu)?;
-    let signs = outcomes.iter().map(|it| if it.has_failed { 0 } else if it.is_odd { -1 } else { 1 });
-    let signs = Array::from_slice::<i8>(x.stream(), x.stack_shape(), &Vec::from_iter(signs))?.expand_dims(&[-1])?;
-    let pivots = where_(&signs, factors.matrices()?.diagonal(0)?.astype(double(factors.dtype()))?, 0)?;
+    let signs = outcomes.iter().map(|it| {
+        if it.has_failed {
+            0
+        } else if it.is_odd {
+            -1
+        } else {
+            1
+        }
+    });
+    let signs = Array::from_slice::<i8>(x.stream(), x.stack_shape(), &Vec::from_iter(signs))?
+        .expand_dims(&[-1])?;
+    let pivots =
+        where_(&signs, factors.matrices()?.diagonal(0)?.astype(double(factors.dtype()))?, 0)?;
     if n > 0 {
         pivots.index(s![..., ..1])?.multiply_in_place(signs.astype(pivots.dtype())?)?;
     }
@@ -61,7 +80,9 @@ fn pivots(name: &str, x: &Array) -> Result<Array> {
 }
 
 fn sign_and_log(pivots: &Array) -> Result<[Array; 2]> {
-    array::trace::fuse_as("slogdet", [pivots], |[it]| Ok([it.sign()?.prod(-1)?, it.abs()?.log()?.sum(-1)?]))
+    array::trace::fuse_as("slogdet", [pivots], |[it]| {
+        Ok([it.sign()?.prod(-1)?, it.abs()?.log()?.sum(-1)?])
+    })
 }
 
 /// The determinant of each matrix.

@@ -23,10 +23,15 @@ impl Scaled {
         let matrices = Columns::new(name, x)?;
         let view = matrices.matrices()?;
         let most = vector_norm(&view, Axes::kept([-2, -1]), f64::INFINITY)?;
-        ensure!(most.isfinite()?.all(..)?.item()?, LinAlg, "{name}: a matrix has elements that are infinite or NaN");
+        ensure!(
+            most.isfinite()?.all(..)?.item()?,
+            LinAlg,
+            "{name}: a matrix has elements that are infinite or NaN"
+        );
         let reach = if most.dtype() == DType::F64 { 40.0 } else { 20.0 };
         let exponents = where_(&most, most.log2()?.floor()?, 0)?;
-        let scales = where_(&array::greater(exponents.abs()?, reach)?, array::pow(2.0, exponents)?, 1)?;
+        let scales =
+            where_(&array::greater(exponents.abs()?, reach)?, array::pow(2.0, exponents)?, 1)?;
         view.divide_in_place(&scales)?;
         Ok(Self { matrices, scales: scales.squeeze(&[-1])? })
     }
@@ -39,7 +44,11 @@ impl Scaled {
 fn hermitian(name: &str, x: &Array, has_vectors: bool) -> Result<(Array, Columns)> {
     let (n, scaled) = (order(name, x)?, Scaled::new(name, &x.tril(0)?)?);
     let values = scaled.matrices.results([n, 1], scaled.matrices.dtype().real())?;
-    scaled.matrices.factorise_all(name, Task::Eigh { values: values.stack(), has_vectors }, DIVERGES)?;
+    scaled.matrices.factorise_all(
+        name,
+        Task::Eigh { values: values.stack(), has_vectors },
+        DIVERGES,
+    )?;
     Ok((scaled.unscaled(&values, inexact(x.dtype()).real())?, scaled.matrices))
 }
 
@@ -57,8 +66,12 @@ pub fn eigvalsh(x: &Array) -> Result<Array> {
 
 fn general(name: &str, x: &Array, has_vectors: bool) -> Result<(Array, Option<Columns>)> {
     let (n, scaled) = (order(name, x)?, Scaled::new(name, x)?);
-    let (matrices, complex) = (&scaled.matrices, promote_types(scaled.matrices.dtype(), DType::C64));
-    let (values, vectors) = (matrices.results([n, 1], complex)?, has_vectors.then(|| matrices.results([n, n], complex)).transpose()?);
+    let (matrices, complex) =
+        (&scaled.matrices, promote_types(scaled.matrices.dtype(), DType::C64));
+    let (values, vectors) = (
+        matrices.results([n, 1], complex)?,
+        has_vectors.then(|| matrices.results([n, n], complex)).transpose()?,
+    );
     let task = Task::Eig { values: values.stack(), vectors: vectors.as_ref().map(Columns::stack) };
     matrices.factorise_all(name, task, DIVERGES)?;
     Ok((scaled.unscaled(&values, promote_types(inexact(x.dtype()), DType::C64))?, vectors))
@@ -69,7 +82,8 @@ fn general(name: &str, x: &Array, has_vectors: bool) -> Result<(Array, Option<Co
 pub fn eig(x: &Array) -> Result<(Array, Array)> {
     let (values, vectors) = general("eig", x, true)?;
     let vectors = vectors.expect("they were asked for").matrices()?;
-    let vectors = (&vectors / vector_norm(&vectors, Axes::kept(-2), 2.0))?.astype(values.dtype())?;
+    let vectors =
+        (&vectors / vector_norm(&vectors, Axes::kept(-2), 2.0))?.astype(values.dtype())?;
     Ok((values, vectors))
 }
 
@@ -83,18 +97,35 @@ fn singular(name: &str, x: &Array, is_full: Option<bool>) -> Result<(Array, Opti
     let ([rows, columns], dtype) = (x.matrix_shape(name)?, inexact(x.dtype()));
     if rows < columns {
         let (values, vectors) = singular(name, &x.matrix_transpose()?, is_full)?;
-        let swapped = |[u, vh]: [Array; 2]| Ok::<_, array::Error>([vh.matrix_transpose()?, u.matrix_transpose()?]);
+        let swapped = |[u, vh]: [Array; 2]| {
+            Ok::<_, array::Error>([vh.matrix_transpose()?, u.matrix_transpose()?])
+        };
         return Ok((values, vectors.map(swapped).transpose()?));
     }
     let scaled = Scaled::new(name, x)?;
-    let (matrices, values) = (&scaled.matrices, scaled.matrices.results([columns, 1], scaled.matrices.dtype().real())?);
+    let (matrices, values) =
+        (&scaled.matrices, scaled.matrices.results([columns, 1], scaled.matrices.dtype().real())?);
     let Some(is_full) = is_full else {
-        matrices.factorise_all(name, Task::Svd { values: values.stack(), vectors: None }, DIVERGES)?;
+        matrices.factorise_all(
+            name,
+            Task::Svd { values: values.stack(), vectors: None },
+            DIVERGES,
+        )?;
         return Ok((scaled.unscaled(&values, dtype.real())?, None));
     };
-    let (u, vh) = (matrices.unitary([rows, if is_full { rows } else { columns }])?, matrices.unitary([columns; 2])?);
-    matrices.factorise_all(name, Task::Svd { values: values.stack(), vectors: Some([u.stack(), vh.stack()]) }, DIVERGES)?;
-    Ok((scaled.unscaled(&values, dtype.real())?, Some([u.matrices()?.astype(dtype)?, vh.matrices()?.astype(dtype)?])))
+    let (u, vh) = (
+        matrices.unitary([rows, if is_full { rows } else { columns }])?,
+        matrices.unitary([columns; 2])?,
+    );
+    matrices.factorise_all(
+        name,
+        Task::Svd { values: values.stack(), vectors: Some([u.stack(), vh.stack()]) },
+        DIVERGES,
+    )?;
+    Ok((
+        scaled.unscaled(&values, dtype.real())?,
+        Some([u.matrices()?.astype(dtype)?, vh.matrices()?.astype(dtype)?]),
+    ))
 }
 
 /// `U`, the descending singular values `S`, and `Vᴴ`, with `x = U diag(S) Vᴴ`. The two matrices are
@@ -134,5 +165,6 @@ pub fn pinv(x: &Array, rtol: Option<Operand<'_>>) -> Result<Array> {
     x.matrix_shape("pinv")?;
     let (u, values, vh) = svd(&x.astype(x.dtype().wide())?, false)?;
     let inverses = where_(&count(x, &values, rtol)?, values.reciprocal()?, 0)?;
-    matmul(&(adjoint(&vh)? * inverses.expand_dims(&[-2]))?, &adjoint(&u)?)?.astype(inexact(x.dtype()))
+    matmul(&(adjoint(&vh)? * inverses.expand_dims(&[-2]))?, &adjoint(&u)?)?
+        .astype(inexact(x.dtype()))
 }

@@ -28,7 +28,12 @@ impl Array {
     }
 
     /// `value` in each element.
-    pub fn full(stream: &Stream, shape: &[usize], value: impl Into<Number>, dtype: DType) -> Result<Self> {
+    pub fn full(
+        stream: &Stream,
+        shape: &[usize],
+        value: impl Into<Number>,
+        dtype: DType,
+    ) -> Result<Self> {
         let value = value.into();
         value.to_words("full", dtype)?;
         // SAFETY: each element is assigned.
@@ -45,7 +50,11 @@ impl Array {
         dtype: DType,
     ) -> Result<Self> {
         let numbers @ [start, stop, step] = [start.into(), stop.into(), step.into()];
-        ensure!(numbers.iter().all(|it| it.kind() != Kind::Complex), DType, "arange: takes no complex numbers");
+        ensure!(
+            numbers.iter().all(|it| it.kind() != Kind::Complex),
+            DType,
+            "arange: takes no complex numbers"
+        );
         let [first, end, distance] = numbers.map(|it| it.to_complex().re);
         ensure!(distance != 0.0, Value, "arange: the step is zero");
         let len = match (start.to_int(), stop.to_int(), step.to_int()) {
@@ -53,7 +62,9 @@ impl Array {
                 let span = stop.saturating_sub(start).saturating_mul(step.signum()).max(0);
                 (span as u128).div_ceil(step.unsigned_abs())
             }
-            _ if ((end - first) / distance).is_nan() => fail!(Value, "arange: the length is not a number"),
+            _ if ((end - first) / distance).is_nan() => {
+                fail!(Value, "arange: the length is not a number")
+            }
             _ => ((end - first) / distance).ceil() as u128,
         };
         let places = Self::places(stream, &[usize::try_from(len).unwrap_or(usize::MAX)])?;
@@ -61,7 +72,9 @@ impl Array {
             (Some(start), Some(step)) if !dtype.part().is_float() => {
                 if len > 0 {
                     let last = start.saturating_add(step.saturating_mul(len as i128 - 1));
-                    [start, last].into_iter().try_for_each(|end| Number::Int(end).to_words("arange", dtype).map(drop))?;
+                    [start, last]
+                        .into_iter()
+                        .try_for_each(|end| Number::Int(end).to_words("arange", dtype).map(drop))?;
                 }
                 ((places * step as i64)? + start as i64)?
             }
@@ -85,15 +98,20 @@ impl Array {
             DType,
             "linspace: a complex number does not fit {dtype}"
         );
-        let (places, steps) = (Self::places(stream, &[len])?, len.saturating_sub(has_endpoint.into()).max(1) as f64);
+        let (places, steps) =
+            (Self::places(stream, &[len])?, len.saturating_sub(has_endpoint.into()).max(1) as f64);
         let part = |start: f64, stop: f64| {
-            let step = Some((stop - start) / steps).filter(|it| it.is_finite()).unwrap_or(stop / steps - start / steps);
+            let step = Some((stop - start) / steps)
+                .filter(|it| it.is_finite())
+                .unwrap_or(stop / steps - start / steps);
             let values = where_(&array::equal(&places, 0)?, start, ((&places * step)? + start)?)?;
             where_(&array::equal(&places, steps)?, stop, values)
         };
         let (start, stop) = (start.to_complex(), stop.to_complex());
         let values = match part(start.re, stop.re)? {
-            re if dtype.is_complex() => super::elementwise::from_parts(re, part(start.im, stop.im)?)?,
+            re if dtype.is_complex() => {
+                super::elementwise::from_parts(re, part(start.im, stop.im)?)?
+            }
             re if dtype.is_integer() => re.floor()?,
             re => re,
         };
@@ -101,7 +119,12 @@ impl Array {
     }
 
     /// A matrix with ones on the diagonal `k` places above the main one, and zeros elsewhere.
-    pub fn eye(stream: &Stream, [rows, columns]: [usize; 2], k: isize, dtype: DType) -> Result<Self> {
+    pub fn eye(
+        stream: &Stream,
+        [rows, columns]: [usize; 2],
+        k: isize,
+        dtype: DType,
+    ) -> Result<Self> {
         array::equal(diagonals(stream, [rows, columns])?, k)?.astype(dtype)?.evaluated("eye")
     }
 
@@ -115,7 +138,11 @@ impl Array {
         self.triangle("triu", |diagonals| array::greater_equal(diagonals, k))
     }
 
-    fn triangle(&self, name: &'static str, is_kept: impl FnOnce(Self) -> Result<Self>) -> Result<Self> {
+    fn triangle(
+        &self,
+        name: &'static str,
+        is_kept: impl FnOnce(Self) -> Result<Self>,
+    ) -> Result<Self> {
         let is_kept = is_kept(diagonals(self.stream(), self.matrix_shape(name)?)?)?;
         fused(name, [self], |[x]| where_(&is_kept, x, false))
     }
@@ -124,7 +151,9 @@ impl Array {
     pub(crate) fn matrix_shape(&self, name: &str) -> Result<[usize; 2]> {
         match self.shape.last_chunk() {
             Some(shape) => Ok(*shape),
-            None => fail!(Shape, "{name}: an array of shape {} has no matrices", Shape(&self.shape)),
+            None => {
+                fail!(Shape, "{name}: an array of shape {} has no matrices", Shape(&self.shape))
+            }
         }
     }
 }

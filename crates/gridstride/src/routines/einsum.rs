@@ -31,12 +31,15 @@ pub fn einsum(subscripts: &str, operands: &[Array]) -> Result<Array> {
             *known = if extent == 1 { *known } else { extent };
         }
     }
-    let dtype = result_type(&Vec::from_iter(operands.iter().map(Array::dtype)), &[]).expect("there is a term");
+    let dtype = result_type(&Vec::from_iter(operands.iter().map(Array::dtype)), &[])
+        .expect("there is a term");
     let factors = terms.iter().zip(operands).map(|(labels, array)| Factor::new(array, labels));
     let mut factors = factors.collect::<Result<Vec<_>>>()?;
 
     // Half types are rounded once, so only a single product may stay in them.
-    let is_needed = |label: &Label, others: &[&Factor]| result.contains(label) || others.iter().any(|it| it.labels.contains(label));
+    let is_needed = |label: &Label, others: &[&Factor]| {
+        result.contains(label) || others.iter().any(|it| it.labels.contains(label))
+    };
     let is_one_product = matches!(&factors[..], [a, b] if [(a, b), (b, a)].iter().all(|(own, other)| own.labels.iter().all(|it| is_needed(it, &[other]))));
     let working = if is_one_product { dtype } else { dtype.wide() };
     for position in 0..factors.len() {
@@ -47,9 +50,17 @@ pub fn einsum(subscripts: &str, operands: &[Array]) -> Result<Array> {
     }
     while factors.len() > 1 {
         let size = |&(i, j): &(usize, usize)| {
-            let others = Vec::from_iter(factors.iter().enumerate().filter(|it| it.0 != i && it.0 != j).map(|it| it.1));
-            let is_kept = |label| (factors[i].labels.contains(label) || factors[j].labels.contains(label)) && is_needed(label, &others);
-            extents.iter().filter(|it| is_kept(it.0)).fold(1_usize, |all, it| all.saturating_mul(*it.1))
+            let others = Vec::from_iter(
+                factors.iter().enumerate().filter(|it| it.0 != i && it.0 != j).map(|it| it.1),
+            );
+            let is_kept = |label| {
+                (factors[i].labels.contains(label) || factors[j].labels.contains(label))
+                    && is_needed(label, &others)
+            };
+            extents
+                .iter()
+                .filter(|it| is_kept(it.0))
+                .fold(1_usize, |all, it| all.saturating_mul(*it.1))
         };
         let pairs = (0..factors.len()).flat_map(|j| (0..j).map(move |i| (i, j)));
         let (i, j) = pairs.min_by_key(size).expect("there is a pair");
@@ -59,26 +70,47 @@ pub fn einsum(subscripts: &str, operands: &[Array]) -> Result<Array> {
     }
     let Factor { array, labels } = &factors[0];
     let order = result.iter().filter_map(|label| labels.iter().position(|it| it == label));
-    array.permuted("einsum", order)?.reshaped(&Vec::from_iter(result.iter().map(|it| extents[it])))?.astype(dtype)
+    array
+        .permuted("einsum", order)?
+        .reshaped(&Vec::from_iter(result.iter().map(|it| extents[it])))?
+        .astype(dtype)
 }
 
 /// The labels of each operand, and of the result.
 fn parse(subscripts: &str, operands: &[Array]) -> Result<(Vec<Vec<Label>>, Vec<Label>)> {
     let text = subscripts.replace(' ', "");
-    let (inputs, output) = text.split_once("->").map_or((&*text, None), |(inputs, output)| (inputs, Some(output)));
+    let (inputs, output) =
+        text.split_once("->").map_or((&*text, None), |(inputs, output)| (inputs, Some(output)));
     let count = inputs.split(',').count();
-    ensure!(count == operands.len(), Value, "einsum: `{subscripts}` has {count} terms, but there are {} arrays", operands.len());
+    ensure!(
+        count == operands.len(),
+        Value,
+        "einsum: `{subscripts}` has {count} terms, but there are {} arrays",
+        operands.len()
+    );
     let labels = |term: &str, ellipsis: usize| {
         let (before, after) = term.split_once("...").unwrap_or((term, ""));
-        if let Some(other) = before.chars().chain(after.chars()).find(|it| !it.is_ascii_alphabetic()) {
-            fail!(Value, "einsum: in `{subscripts}`, `{other}` is neither a letter nor a part of one `...`");
+        if let Some(other) =
+            before.chars().chain(after.chars()).find(|it| !it.is_ascii_alphabetic())
+        {
+            fail!(
+                Value,
+                "einsum: in `{subscripts}`, `{other}` is neither a letter nor a part of one `...`"
+            );
         }
         let unnamed = if term.contains("...") { -(ellipsis as Label)..0 } else { 0..0 };
-        Ok(Vec::from_iter(before.bytes().map(Label::from).chain(unnamed).chain(after.bytes().map(Label::from))))
+        Ok(Vec::from_iter(
+            before.bytes().map(Label::from).chain(unnamed).chain(after.bytes().map(Label::from)),
+        ))
     };
     let term = |(term, array): (&str, &Array)| {
         let labels = labels(term, (array.ndim() + "...".len()).saturating_sub(term.len()))?;
-        ensure!(labels.len() == array.ndim(), Shape, "einsum: `{term}` does not fit shape {}", Shape(&array.shape));
+        ensure!(
+            labels.len() == array.ndim(),
+            Shape,
+            "einsum: `{term}` does not fit shape {}",
+            Shape(&array.shape)
+        );
         Ok(labels)
     };
     let terms = inputs.split(',').zip(operands).map(term).collect::<Result<Vec<_>>>()?;
@@ -91,10 +123,18 @@ fn parse(subscripts: &str, operands: &[Array]) -> Result<(Vec<Vec<Label>>, Vec<L
         return Ok((terms, implied));
     };
     let unnamed = runs().filter(|run| run[0] < 0).count();
-    ensure!(unnamed == 0 || output.contains("..."), Value, "einsum: the result of `{subscripts}` lacks the `...` of its terms");
+    ensure!(
+        unnamed == 0 || output.contains("..."),
+        Value,
+        "einsum: the result of `{subscripts}` lacks the `...` of its terms"
+    );
     let result = labels(output, unnamed)?;
     let is_sound = |(k, label)| all.contains(label) && !result[..k].contains(label);
-    ensure!(result.iter().enumerate().all(is_sound), Value, "einsum: the result of `{subscripts}` repeats a label, or has one that no term has");
+    ensure!(
+        result.iter().enumerate().all(is_sound),
+        Value,
+        "einsum: the result of `{subscripts}` repeats a label, or has one that no term has"
+    );
     Ok((terms, result))
 }
 
@@ -105,14 +145,19 @@ impl Factor {
         for (label, axis) in own.iter().zip(array.axes()) {
             match labels.iter().position(|it| it == label) {
                 Some(known) if axes[known].0 == axis.0 => axes[known].1 += axis.1,
-                Some(_) => fail!(Shape, "einsum: a label is repeated on axes of shape {} that differ", Shape(&array.shape)),
+                Some(_) => fail!(
+                    Shape,
+                    "einsum: a label is repeated on axes of shape {} that differ",
+                    Shape(&array.shape)
+                ),
                 None => {
                     labels.push(*label);
                     axes.push(axis);
                 }
             }
         }
-        let (labels, axes): (_, Vec<_>) = labels.into_iter().zip(axes).filter(|(_, axis)| axis.0 != 1).unzip();
+        let (labels, axes): (_, Vec<_>) =
+            labels.into_iter().zip(axes).filter(|(_, axis)| axis.0 != 1).unzip();
         Ok(Self { array: array.with_axes("einsum", axes, 0)?, labels })
     }
 
@@ -122,7 +167,9 @@ impl Factor {
     }
 
     fn summed(mut self, is_needed: impl Fn(&Label) -> bool) -> Result<Self> {
-        let axes = Vec::from_iter(self.axes(|label| !is_needed(label)).into_iter().map(usize::cast_signed));
+        let axes = Vec::from_iter(
+            self.axes(|label| !is_needed(label)).into_iter().map(usize::cast_signed),
+        );
         if !axes.is_empty() {
             self.array = self.array.sum_as(&axes[..], self.array.dtype)?;
             self.labels.retain(is_needed);
@@ -133,10 +180,21 @@ impl Factor {
     fn times(&self, other: &Self, is_needed: impl Fn(&Label) -> bool) -> Result<Self> {
         let stack = self.axes(|it| other.labels.contains(it) && is_needed(it));
         let summed = self.axes(|it| other.labels.contains(it) && !is_needed(it));
-        let (rows, columns) = (self.axes(|it| !other.labels.contains(it)), other.axes(|it| !self.labels.contains(it)));
-        let theirs = |own: &[usize]| Vec::from_iter(own.iter().flat_map(|axis| other.axes(|it| *it == self.labels[*axis])));
-        let array = contract((&self.array, [&stack, &rows, &summed]), (&other.array, [&theirs(&stack), &theirs(&summed), &columns]))?;
+        let (rows, columns) = (
+            self.axes(|it| !other.labels.contains(it)),
+            other.axes(|it| !self.labels.contains(it)),
+        );
+        let theirs = |own: &[usize]| {
+            Vec::from_iter(own.iter().flat_map(|axis| other.axes(|it| *it == self.labels[*axis])))
+        };
+        let array = contract(
+            (&self.array, [&stack, &rows, &summed]),
+            (&other.array, [&theirs(&stack), &theirs(&summed), &columns]),
+        )?;
         let own = stack.iter().chain(&rows).map(|axis| self.labels[*axis]);
-        Ok(Self { array, labels: own.chain(columns.iter().map(|axis| other.labels[*axis])).collect() })
+        Ok(Self {
+            array,
+            labels: own.chain(columns.iter().map(|axis| other.labels[*axis])).collect(),
+        })
     }
 }

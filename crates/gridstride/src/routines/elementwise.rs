@@ -12,8 +12,14 @@ use crate::array::{Array, ArrayLike, Number, Operand, Result, eager, ensure};
 /// Refuses at once what a kernel would find, on a GPU only at the next wait.
 #[inline]
 pub fn check(op: &'static Op, operands: &[Operand<'_>]) -> Result<()> {
-    if let (true, [Operand::Array(base), Operand::Number(Number::Int(exponent))]) = (std::ptr::eq(op, &ops::pow), operands) {
-        ensure!(*exponent >= 0 || Kind::of(base.dtype) > Kind::Int, Value, "pow: an integer has no negative powers");
+    if let (true, [Operand::Array(base), Operand::Number(Number::Int(exponent))]) =
+        (std::ptr::eq(op, &ops::pow), operands)
+    {
+        ensure!(
+            *exponent >= 0 || Kind::of(base.dtype) > Kind::Int,
+            Value,
+            "pow: an integer has no negative powers"
+        );
     }
     Ok(())
 }
@@ -104,7 +110,9 @@ impl Array {
     pub fn clip(&self, min: Option<Operand<'_>>, max: Option<Operand<'_>>) -> Result<Self> {
         let mut dtype = self.dtype;
         let mut limit = |bound: Option<Operand<'_>>| match bound {
-            Some(Operand::Number(number)) if number.kind() > Kind::of(dtype) => dtype = number.default_dtype(),
+            Some(Operand::Number(number)) if number.kind() > Kind::of(dtype) => {
+                dtype = number.default_dtype()
+            }
             Some(Operand::Array(array)) if Kind::of(array.dtype) > Kind::of(dtype) => {
                 dtype = crate::array::promote_types(dtype, array.dtype);
             }

@@ -50,7 +50,11 @@ impl Index {
     /// The same slice with this step. Any other item stays as it is.
     #[must_use]
     pub fn step_by(self, step: isize) -> Self {
-        if let Self::Slice { start, stop, .. } = self { Self::Slice { start, stop, step } } else { self }
+        if let Self::Slice { start, stop, .. } = self {
+            Self::Slice { start, stop, step }
+        } else {
+            self
+        }
     }
 
     /// How many axes it takes.
@@ -137,8 +141,15 @@ impl Array {
         if let ([Index::Array(mask)], Operand::Number(number)) = (index, value)
             && (mask.dtype, &mask.shape, mask.device()) == (DType::Bool, &self.shape, self.device())
         {
-            let value = crate::array::Number::from_words(number.to_words("assign", self.dtype)?, self.dtype);
-            return eager::apply_into(&ops::where_, &[mask.operand(), value.operand(), self.operand()], self);
+            let value = crate::array::Number::from_words(
+                number.to_words("assign", self.dtype)?,
+                self.dtype,
+            );
+            return eager::apply_into(
+                &ops::where_,
+                &[mask.operand(), value.operand(), self.operand()],
+                self,
+            );
         }
         match self.resolve(index)? {
             Indexed::View(view) => view.assign(value),
@@ -155,7 +166,11 @@ impl Array {
 
     fn resolve(&self, index: &[Index]) -> Result<Indexed> {
         let (taken, ndim) = (index.iter().map(Index::axes).sum::<usize>(), self.ndim());
-        ensure!(taken <= ndim, Index, "index: too many indices: the array has {ndim} axes, but {taken} were indexed");
+        ensure!(
+            taken <= ndim,
+            Index,
+            "index: too many indices: the array has {ndim} axes, but {taken} were indexed"
+        );
         let ellipses = index.iter().filter(|it| matches!(it, Index::Ellipsis)).count();
         ensure!(ellipses <= 1, Index, "index: there can be only one ellipsis");
 
@@ -175,7 +190,11 @@ impl Array {
                 }
                 Index::At(at) => {
                     let extent = self.shape[axis] as isize;
-                    ensure!((-extent..extent).contains(&at), Index, "index: {at} is out of bounds for axis {axis} with size {extent}");
+                    ensure!(
+                        (-extent..extent).contains(&at),
+                        Index,
+                        "index: {at} is out of bounds for axis {axis} with size {extent}"
+                    );
                     shift += at.rem_euclid(extent) * self.strides[axis];
                 }
                 Index::Slice { start, stop, step } => {
@@ -184,7 +203,9 @@ impl Array {
                     axes.push((len, self.strides[axis] * if len > 1 { step } else { 1 }));
                     shift += first * self.strides[axis];
                 }
-                Index::Array(ref array) => lookups.extend(self.lookups(axis, &array.to_device(self.stream())?)?),
+                Index::Array(ref array) => {
+                    lookups.extend(self.lookups(axis, &array.to_device(self.stream())?)?)
+                }
             }
             axis += item.axes();
         }
@@ -195,7 +216,8 @@ impl Array {
         }
         // The looked-up axes keep their place if their items are neighbours, and else come first.
         let is_lookup = |item: &Index| matches!(item, Index::At(_) | Index::Array(_));
-        let groups = index.chunk_by(|a, b| is_lookup(a) == is_lookup(b)).filter(|it| is_lookup(&it[0]));
+        let groups =
+            index.chunk_by(|a, b| is_lookup(a) == is_lookup(b)).filter(|it| is_lookup(&it[0]));
         let place = before.filter(|_| groups.count() == 1).unwrap_or(0);
         Selection::new("index", &view, place, &lookups).map(Indexed::Selection)
     }
@@ -206,7 +228,11 @@ impl Array {
             return Ok(vec![along(axis, array.clone())]);
         }
         if array.dtype != DType::Bool {
-            fail!(Index, "index: an array of {} is no index: it must hold integers or bools", array.dtype);
+            fail!(
+                Index,
+                "index: an array of {} is no index: it must hold integers or bools",
+                array.dtype
+            );
         }
         let covered = &self.shape[axis..axis + array.ndim()];
         ensure!(
@@ -217,7 +243,13 @@ impl Array {
             Shape(covered)
         );
         if array.ndim() == 0 {
-            return Ok(vec![Lookup { indices: array.true_indices()?, axis, extent: 1, stride: 0, is_from_mask: true }]);
+            return Ok(vec![Lookup {
+                indices: array.true_indices()?,
+                axis,
+                extent: 1,
+                stride: 0,
+                is_from_mask: true,
+            }]);
         }
         let lookup = |(k, indices)| Lookup { is_from_mask: true, ..along(axis + k, indices) };
         Ok(array.nonzero()?.into_iter().enumerate().map(lookup).collect())

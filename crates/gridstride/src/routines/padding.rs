@@ -21,16 +21,29 @@ pub enum Padding {
 impl Array {
     /// The array with so many more elements before and after each axis.
     pub fn pad(&self, widths: &[[usize; 2]], padding: Padding) -> Result<Self> {
-        ensure!(widths.len() == self.ndim(), Shape, "pad: there are {} pairs of widths for {} axes", widths.len(), self.ndim());
+        ensure!(
+            widths.len() == self.ndim(),
+            Shape,
+            "pad: there are {} pairs of widths for {} axes",
+            widths.len(),
+            self.ndim()
+        );
         self.storage("pad")?;
-        let padded = |(extent, [before, after]): (&usize, &[usize; 2])| extent.saturating_add(*before).saturating_add(*after);
+        let padded = |(extent, [before, after]): (&usize, &[usize; 2])| {
+            extent.saturating_add(*before).saturating_add(*after)
+        };
         let shape = PerAxis::from_iter(self.shape.iter().zip(widths).map(padded));
         if let Padding::Constant(value) = padding {
             let out = Self::full(self.stream(), &shape, value, self.dtype)?;
-            let inside = self.shape.iter().zip(widths).map(|(extent, it)| Index::from(it[0]..it[0] + extent));
+            let inside = self
+                .shape
+                .iter()
+                .zip(widths)
+                .map(|(extent, it)| Index::from(it[0]..it[0] + extent));
             return out.set(&Vec::from_iter(inside), self).map(|()| out);
         }
-        let mut widened = (0..self.ndim()).filter(|axis| shape[*axis] != self.shape[*axis]).peekable();
+        let mut widened =
+            (0..self.ndim()).filter(|axis| shape[*axis] != self.shape[*axis]).peekable();
         let start = if widened.peek().is_some() { self.clone() } else { self.copy()? };
         widened.try_fold(start, |array, axis| {
             let extent = self.shape[axis] as i64;

@@ -14,7 +14,14 @@ use crate::array::{Array, PerAxis, Result, Shape, ensure, fail, promote_types};
 ///
 /// Half types are summed in `f32`, and `f32` is never computed as TF32.
 pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
-    let refuse = |reason| fail!(Shape, "matmul: cannot multiply shapes {} and {}: {reason}", Shape(&a.shape), Shape(&b.shape));
+    let refuse = |reason| {
+        fail!(
+            Shape,
+            "matmul: cannot multiply shapes {} and {}: {reason}",
+            Shape(&a.shape),
+            Shape(&b.shape)
+        )
+    };
     if a.ndim() == 0 || b.ndim() == 0 {
         return refuse("a factor has no axes");
     }
@@ -22,11 +29,13 @@ pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
     a.storage("matmul").and(b.storage("matmul"))?;
     let left = if a.ndim() == 1 { a.expand_dims(&[0])? } else { a.clone() };
     let right = if b.ndim() == 1 { b.expand_dims(&[1])? } else { b.clone() };
-    let ([rows, terms], [inner, columns]) = (left.matrix_shape("matmul")?, right.matrix_shape("matmul")?);
+    let ([rows, terms], [inner, columns]) =
+        (left.matrix_shape("matmul")?, right.matrix_shape("matmul")?);
     if terms != inner {
         return refuse("the inner sizes differ");
     }
-    let Ok(stack) = broadcast("matmul", [left.stack_shape(), right.stack_shape()].into_iter()) else {
+    let Ok(stack) = broadcast("matmul", [left.stack_shape(), right.stack_shape()].into_iter())
+    else {
         return refuse("their stacks do not broadcast");
     };
     let own = [(a.ndim() > 1).then_some(rows), (b.ndim() > 1).then_some(columns)];
@@ -37,14 +46,18 @@ pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
     }
 
     // SAFETY: the product writes each element.
-    let out = unsafe { Array::uninit(a.stream(), &shape, dense::product_dtype(a.stream(), dtype))? };
+    let out =
+        unsafe { Array::uninit(a.stream(), &shape, dense::product_dtype(a.stream(), dtype))? };
     let count = stack.iter().product::<usize>();
     // With one matrix on the right, those on the left are one tall matrix.
     let (count, rows, left, right) = match right.size() == terms * columns {
         true => (1, count * rows, left, right),
         false => (count, rows, left.broadcast_stack(&stack)?, right.broadcast_stack(&stack)?),
     };
-    let (left, right) = (factor(&left, [count, rows, terms], out.dtype)?, factor(&right, [count, terms, columns], out.dtype)?);
+    let (left, right) = (
+        factor(&left, [count, rows, terms], out.dtype)?,
+        factor(&right, [count, terms, columns], out.dtype)?,
+    );
     let mut uses = [(left.storage("matmul")?, false), (right.storage("matmul")?, false)];
     let factors = [(&left, uses[0].0), (&right, uses[1].0)].map(|(it, storage)| Matrices {
         memory: &storage.memory,
@@ -94,7 +107,10 @@ pub fn vecdot(a: &Array, b: &Array, axis: isize) -> Result<Array> {
 /// The sums of products over pairs of axes: those of `a` in `axes[0]`, and those of `b` in `axes[1]`.
 /// The result has the other axes of `a`, and then those of `b`.
 pub fn tensordot(a: &Array, b: &Array, axes: [&[isize]; 2]) -> Result<Array> {
-    let (own, its) = (resolve_all("tensordot", axes[0], a.ndim())?, resolve_all("tensordot", axes[1], b.ndim())?);
+    let (own, its) = (
+        resolve_all("tensordot", axes[0], a.ndim())?,
+        resolve_all("tensordot", axes[1], b.ndim())?,
+    );
     ensure!(
         own.iter().map(|k| a.shape[*k]).eq(its.iter().map(|k| b.shape[*k])),
         Shape,
@@ -104,7 +120,8 @@ pub fn tensordot(a: &Array, b: &Array, axes: [&[isize]; 2]) -> Result<Array> {
         Shape(axes[1]),
         Shape(&b.shape)
     );
-    let others = |x: &Array, summed: &[usize]| Vec::from_iter((0..x.ndim()).filter(|k| !summed.contains(k)));
+    let others =
+        |x: &Array, summed: &[usize]| Vec::from_iter((0..x.ndim()).filter(|k| !summed.contains(k)));
     contract((a, [&[], &others(a, &own), &own]), (b, [&[], &its, &others(b, &its)]))
 }
 
@@ -113,7 +130,8 @@ pub fn tensordot(a: &Array, b: &Array, axes: [&[isize]; 2]) -> Result<Array> {
 pub fn contract(a: (&Array, [&[usize]; 3]), b: (&Array, [&[usize]; 3])) -> Result<Array> {
     let extents = |x: &Array, axes: &[usize]| Vec::from_iter(axes.iter().map(|k| x.shape[*k]));
     let matrices = |(x, groups): (&Array, [&[usize]; 3])| {
-        x.permuted("tensordot", groups.concat())?.reshaped(&groups.map(|axes| extents(x, axes).iter().product()))
+        x.permuted("tensordot", groups.concat())?
+            .reshaped(&groups.map(|axes| extents(x, axes).iter().product()))
     };
     let shape = [extents(a.0, a.1[0]), extents(a.0, a.1[1]), extents(b.0, b.1[2])].concat();
     matmul(&matrices(a)?, &matrices(b)?)?.reshaped(&shape)

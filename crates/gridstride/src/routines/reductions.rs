@@ -9,7 +9,13 @@ use crate::array::{self, Array, Axes, Result, Shape, ensure, where_};
 
 /// Reductions. Half types are combined in `f32`, and the bits are the same in every run.
 impl Array {
-    fn reduce(&self, name: &'static str, reduce: Reduce, axes: &Axes, dtype: DType) -> Result<Self> {
+    fn reduce(
+        &self,
+        name: &'static str,
+        reduce: Reduce,
+        axes: &Axes,
+        dtype: DType,
+    ) -> Result<Self> {
         fused(name, [self], |[x]| x.reduced(name, reduce, axes, dtype))
     }
 
@@ -17,7 +23,12 @@ impl Array {
     fn extreme(&self, name: &'static str, reduce: Reduce, axes: &Axes) -> Result<Self> {
         ensure!(!self.dtype.is_complex(), DType, "{name}: {} has no order", self.dtype);
         let count = self.count_along(name, axes)?;
-        ensure!(count > 0, Shape, "{name}: an array of shape {} has no elements along these axes", Shape(&self.shape));
+        ensure!(
+            count > 0,
+            Shape,
+            "{name}: an array of shape {} has no elements along these axes",
+            Shape(&self.shape)
+        );
         self.reduce(name, reduce, axes, if reduce.finds_index() { DType::I64 } else { self.dtype })
     }
 
@@ -38,7 +49,9 @@ impl Array {
 
     /// The product of the elements, converted to this dtype.
     pub fn prod_as(&self, axes: impl Into<Axes>, dtype: DType) -> Result<Self> {
-        fused("prod", [self], |[x]| x.astype(dtype)?.reduce("prod", Reduce::Product, &axes.into(), dtype))
+        fused("prod", [self], |[x]| {
+            x.astype(dtype)?.reduce("prod", Reduce::Product, &axes.into(), dtype)
+        })
     }
 
     /// The least element, or a NaN if there is one.
@@ -78,7 +91,11 @@ impl Array {
 
     /// The elements, with `value` for each NaN.
     pub(super) fn without_nans(&self, value: f64) -> Result<Self> {
-        if self.dtype.part().is_float() { where_(&self.isnan()?, value, self) } else { Ok(self.clone()) }
+        if self.dtype.part().is_float() {
+            where_(&self.isnan()?, value, self)
+        } else {
+            Ok(self.clone())
+        }
     }
 
     /// The sum of the elements that are not NaN.
@@ -115,14 +132,22 @@ impl Array {
         let loser = if reduce == Reduce::Min { f64::INFINITY } else { f64::NEG_INFINITY };
         fused(name, [self], |[x]| {
             let extreme = x.without_nans(loser)?.extreme(name, reduce, axes)?;
-            if x.dtype.is_float() { where_(&x.isnan()?.all(axes.clone())?, f64::NAN, extreme) } else { Ok(extreme) }
+            if x.dtype.is_float() {
+                where_(&x.isnan()?.all(axes.clone())?, f64::NAN, extreme)
+            } else {
+                Ok(extreme)
+            }
         })
     }
 
     fn nan_index(&self, name: &'static str, reduce: Reduce, axes: Axes) -> Result<Self> {
         self.storage(name)?;
         let extreme = self.nan_extreme(name, reduce, &Axes::kept(axes.clone()))?;
-        ensure!(!extreme.isnan()?.any(..)?.item()?, Value, "{name}: all elements along the axes are NaN");
+        ensure!(
+            !extreme.isnan()?.any(..)?.item()?,
+            Value,
+            "{name}: all elements along the axes are NaN"
+        );
         fused(name, [self], |[x]| array::equal(x, &extreme)?.argmax(axes))
     }
 }

@@ -19,14 +19,22 @@ impl Array {
         self.cumulated("cumulative_prod", true, axis, has_initial)
     }
 
-    fn cumulated(&self, name: &str, multiplies: bool, axis: isize, has_initial: bool) -> Result<Self> {
+    fn cumulated(
+        &self,
+        name: &str,
+        multiplies: bool,
+        axis: isize,
+        has_initial: bool,
+    ) -> Result<Self> {
         let (position, dtype) = (self.axis(name, axis)?, cumulated_dtype(self.dtype, multiplies));
         let (before, rest) = self.shape.split_at(position);
         let shape = [before.iter().product(), rest[0], rest[1..].iter().product()];
         // SAFETY: the scan writes each element, and nothing else has them.
         let totals = unsafe {
             let totals = Self::uninit(self.stream(), &self.shape, dtype)?;
-            reading(name, [&self.astype(dtype)?], |[x]| cumulate(self.stream(), x, shape, multiplies, totals.run()))?;
+            reading(name, [&self.astype(dtype)?], |[x]| {
+                cumulate(self.stream(), x, shape, multiplies, totals.run())
+            })?;
             totals.astype(of_total(self.dtype))?
         };
         if !has_initial {
@@ -42,7 +50,8 @@ impl Array {
         let axis = self.axis("diff", axis)?;
         let start = if n.min(self.shape[axis]) == 0 { self.copy()? } else { self.clone() };
         (0..n.min(self.shape[axis])).try_fold(start, |x, _| {
-            let (later, earlier) = (x.index_axis(axis, Index::from(1..))?, x.index_axis(axis, Index::from(..-1))?);
+            let (later, earlier) =
+                (x.index_axis(axis, Index::from(1..))?, x.index_axis(axis, Index::from(..-1))?);
             if x.dtype == DType::Bool { array::not_equal(later, earlier) } else { later - earlier }
         })
     }
@@ -58,7 +67,7 @@ impl Array {
 pub fn associative_scan<E: From<array::Error>>(
     arrays: &[Array],
     axis: isize,
-    combine: &mut dyn FnMut(&[Array], &[Array]) -> Result<Vec<Array>, E>,
+    mut combine: impl FnMut(&[Array], &[Array]) -> Result<Vec<Array>, E>,
 ) -> Result<Vec<Array>, E> {
     let axis = scanned_axis(arrays, axis)?;
     // Half types are combined in `f32`, and rounded once.
@@ -75,20 +84,35 @@ pub fn associative_scan<E: From<array::Error>>(
         let later = part(first..len)?;
         store(&later, combine(&part(first - distance..len - distance)?, &later)?)?;
     }
-    Ok(totals.iter().zip(arrays).map(|(total, array)| total.astype(array.dtype)).collect::<Result<_>>()?)
+    Ok(totals
+        .iter()
+        .zip(arrays)
+        .map(|(total, array)| total.astype(array.dtype))
+        .collect::<Result<_>>()?)
 }
 
 fn scanned_axis(arrays: &[Array], axis: isize) -> Result<usize> {
     let Some(first) = arrays.first() else { fail!(Value, "associative_scan: there are no arrays") };
     let axis = first.axis("associative_scan", axis)?;
     if let Some(other) = arrays.iter().find(|it| it.shape.get(axis) != first.shape.get(axis)) {
-        fail!(Shape, "associative_scan: shapes {} and {} differ along axis {axis}", Shape(&first.shape), Shape(&other.shape));
+        fail!(
+            Shape,
+            "associative_scan: shapes {} and {} differ along axis {axis}",
+            Shape(&first.shape),
+            Shape(&other.shape)
+        );
     }
     Ok(axis)
 }
 
 fn store(places: &[Array], mut results: Vec<Array>) -> Result<()> {
-    ensure!(results.len() == places.len(), Value, "associative_scan: the operator gave {} arrays for {}", results.len(), places.len());
+    ensure!(
+        results.len() == places.len(),
+        Value,
+        "associative_scan: the operator gave {} arrays for {}",
+        results.len(),
+        places.len()
+    );
     for (result, place) in results.iter_mut().zip(places) {
         ensure!(
             result.shape == place.shape && array::can_cast(result.dtype, place.dtype),

@@ -72,8 +72,12 @@ pub fn isin(x: &Array, members: &Array) -> Result<Array> {
         return Array::zeros(x.stream(), &x.shape, DType::Bool);
     }
     if dtype.is_complex() {
-        let numbers = concat(&[x.flattened()?, members.flattened()?], 0)?.unique_all()?.inverse_indices;
-        return isin(&numbers.index(s![..x.size()])?.reshaped(&x.shape)?, &numbers.index(s![x.size()..])?);
+        let numbers =
+            concat(&[x.flattened()?, members.flattened()?], 0)?.unique_all()?.inverse_indices;
+        return isin(
+            &numbers.index(s![..x.size()])?.reshaped(&x.shape)?,
+            &numbers.index(s![x.size()..])?,
+        );
     }
     let sorted = members.flattened()?.sort(0, SortOrder::Ascending)?;
     let places = sorted.searchsorted(x, Side::Left)?;

@@ -40,13 +40,18 @@ impl Array {
         let (&extent, others) = keys.shape.split_last().expect("it has the axis");
         let shape = PerAxis::from_iter(others.iter().copied().chain([len.unwrap_or(extent)]));
         // SAFETY: `work` writes each element, and nothing else has them.
-        let results = dtypes.map(|dtype| unsafe { Self::uninit(self.stream(), &shape, dtype.unwrap_or(key)) });
+        let results = dtypes
+            .map(|dtype| unsafe { Self::uninit(self.stream(), &shape, dtype.unwrap_or(key)) });
         let results = results.into_iter().collect::<Result<Vec<_>>>()?;
         if !shape.contains(&0) {
             let runs = std::array::from_fn(|k| results[k].run());
-            reading(name, [&keys.contiguous_as(key)?], |[keys]| work(keys, [others.iter().product(), extent], runs))?;
+            reading(name, [&keys.contiguous_as(key)?], |[keys]| {
+                work(keys, [others.iter().product(), extent], runs)
+            })?;
         }
-        let restored = |(it, dtype): (&Self, Option<DType>)| it.astype(dtype.unwrap_or(self.dtype))?.moveaxis(&[last], &[axis]);
+        let restored = |(it, dtype): (&Self, Option<DType>)| {
+            it.astype(dtype.unwrap_or(self.dtype))?.moveaxis(&[last], &[axis])
+        };
         let results = results.iter().zip(dtypes).map(restored).collect::<Result<Vec<_>>>()?;
         Ok(results.try_into().expect("there is one for each dtype"))
     }
@@ -57,9 +62,10 @@ impl Array {
             return self.take_along_axis(&self.argsort(axis, order)?, axis);
         }
         // SAFETY: the runs are the routine's own, or locked.
-        let [sorted] = self.by_lines("sort", (axis, None), [None], |keys, shape, [out]| unsafe {
-            by_dtype::sort_rows(self.stream(), keys, shape, order == SortOrder::Descending, out)
-        })?;
+        let [sorted] =
+            self.by_lines("sort", (axis, None), [None], |keys, shape, [out]| unsafe {
+                by_dtype::sort_rows(self.stream(), keys, shape, order == SortOrder::Descending, out)
+            })?;
         Ok(sorted)
     }
 
@@ -67,12 +73,26 @@ impl Array {
     pub fn argsort(&self, axis: isize, order: SortOrder) -> Result<Self> {
         if self.dtype.is_complex() {
             let minor = self.imag()?.argsort(axis, order)?;
-            return minor.take_along_axis(&self.real()?.take_along_axis(&minor, axis)?.argsort(axis, order)?, axis);
+            return minor.take_along_axis(
+                &self.real()?.take_along_axis(&minor, axis)?.argsort(axis, order)?,
+                axis,
+            );
         }
         // SAFETY: the runs are the routine's own, or locked.
-        let [indices] = self.by_lines("argsort", (axis, None), [Some(DType::I64)], |keys, shape, [out]| unsafe {
-            by_dtype::argsort_rows(self.stream(), keys, shape, order == SortOrder::Descending, out)
-        })?;
+        let [indices] = self.by_lines(
+            "argsort",
+            (axis, None),
+            [Some(DType::I64)],
+            |keys, shape, [out]| unsafe {
+                by_dtype::argsort_rows(
+                    self.stream(),
+                    keys,
+                    shape,
+                    order == SortOrder::Descending,
+                    out,
+                )
+            },
+        )?;
         Ok(indices)
     }
 
@@ -80,17 +100,37 @@ impl Array {
     pub fn top_k(&self, k: usize, axis: isize, order: SortOrder) -> Result<(Self, Self)> {
         ensure!(!self.dtype.is_complex(), DType, "top_k: {} has no order", self.dtype);
         let extent = self.shape[self.axis("top_k", axis)?];
-        ensure!(k <= extent, Value, "top_k: cannot take {k} elements from an axis with size {extent}");
+        ensure!(
+            k <= extent,
+            Value,
+            "top_k: cannot take {k} elements from an axis with size {extent}"
+        );
         // SAFETY: the runs are the routine's own, or locked.
-        let results = self.by_lines("top_k", (axis, Some(k)), [None, Some(DType::I64)], |keys, shape, out| unsafe {
-            by_dtype::top_k(self.stream(), keys, (shape, k), order == SortOrder::Descending, out)
-        })?;
+        let results = self.by_lines(
+            "top_k",
+            (axis, Some(k)),
+            [None, Some(DType::I64)],
+            |keys, shape, out| unsafe {
+                by_dtype::top_k(
+                    self.stream(),
+                    keys,
+                    (shape, k),
+                    order == SortOrder::Descending,
+                    out,
+                )
+            },
+        )?;
         Ok(results.into())
     }
 
     /// For each of the `values`, the index at which it would go into this ascending vector.
     pub fn searchsorted(&self, values: &Self, side: Side) -> Result<Self> {
-        ensure!(self.ndim() == 1, Shape, "searchsorted: shape {} is not that of a vector", Shape(&self.shape));
+        ensure!(
+            self.ndim() == 1,
+            Shape,
+            "searchsorted: shape {} is not that of a vector",
+            Shape(&self.shape)
+        );
         let dtype = promote_types(self.dtype, values.dtype);
         ensure!(!dtype.is_complex(), DType, "searchsorted: {dtype} has no order");
         let [keys, needles] = [self, values].map(|it| it.astype(key_dtype(dtype)));

@@ -22,18 +22,27 @@ enum Counted {
 impl Array {
     /// Traces the sum of the `terms` for the elements that count, divided by their number less
     /// `correction`. If that is not positive, the result is NaN.
-    fn average(&self, name: &str, terms: Self, (axes, counted): (&Axes, Counted), correction: f64) -> Result<Self> {
+    fn average(
+        &self,
+        name: &str,
+        terms: Self,
+        (axes, counted): (&Axes, Counted),
+        correction: f64,
+    ) -> Result<Self> {
         if let Counted::All = counted {
             let count = self.count_along(name, axes)? as f64 - correction;
             return terms.sum(axes.clone())? / if count > 0.0 { count } else { f64::NAN };
         }
         let counts = (!self.isnan()?)?;
         let count = (counts.sum(axes.clone())? - correction)?;
-        where_(&counts, terms, 0)?.sum(axes.clone())? / where_(&array::greater(&count, 0)?, count, f64::NAN)
+        where_(&counts, terms, 0)?.sum(axes.clone())?
+            / where_(&array::greater(&count, 0)?, count, f64::NAN)
     }
 
     fn mean_as(&self, name: &'static str, over: (&Axes, Counted), dtype: DType) -> Result<Self> {
-        fused(name, [self], |[x]| x.average(name, x.astype(roomy(x.dtype))?, over, 0.0)?.astype(dtype))
+        fused(name, [self], |[x]| {
+            x.average(name, x.astype(roomy(x.dtype))?, over, 0.0)?.astype(dtype)
+        })
     }
 
     /// What `finish` makes of the variance. It takes two passes, so that a large mean costs no digits.
@@ -48,7 +57,11 @@ impl Array {
         let mean = self.mean_as(name, (&Axes::kept(axes.clone()), counted), roomy(self.dtype))?;
         fused(name, [self], |[x]| {
             let gaps = (x - mean)?;
-            let squares = if gaps.dtype.is_complex() { (gaps.real()?.square()? + gaps.imag()?.square())? } else { gaps.square()? };
+            let squares = if gaps.dtype.is_complex() {
+                (gaps.real()?.square()? + gaps.imag()?.square())?
+            } else {
+                gaps.square()?
+            };
             finish(&x.average(name, squares, over, correction)?)?.astype(inexact(x.dtype).real())
         })
     }
@@ -90,7 +103,12 @@ impl Array {
         self.storage(NAME)?;
         let (axes, dtype) = (axes.into(), inexact(self.dtype));
         let shift = fused(NAME, [self], |[x]| {
-            let most = x.astype(dtype.wide())?.reduced(NAME, Reduce::Max, &Axes::kept(axes.clone()), dtype.wide())?;
+            let most = x.astype(dtype.wide())?.reduced(
+                NAME,
+                Reduce::Max,
+                &Axes::kept(axes.clone()),
+                dtype.wide(),
+            )?;
             where_(&most.isfinite()?, most, 0)
         })?;
         fused(NAME, [self], |[x]| {

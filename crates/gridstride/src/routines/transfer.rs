@@ -29,7 +29,11 @@ impl Array {
             return Ok(self.clone());
         }
         check_conversion("astype", self.dtype, dtype)?;
-        if self.is_traced() { self.converted(dtype) } else { self.converted(dtype)?.evaluated("astype") }
+        if self.is_traced() {
+            self.converted(dtype)
+        } else {
+            self.converted(dtype)?.evaluated("astype")
+        }
     }
 
     /// A contiguous copy in this dtype.
@@ -62,7 +66,9 @@ impl Array {
     fn assignable(&self, name: &str, value: Operand<'_>) -> Result<Option<Term>> {
         self.check_writable(name)?;
         let value = match value {
-            Operand::Number(number) => return Ok(Some(Term::Scalar(self.dtype, number.to_words(name, self.dtype)?))),
+            Operand::Number(number) => {
+                return Ok(Some(Term::Scalar(self.dtype, number.to_words(name, self.dtype)?)));
+            }
             Operand::Array(value) => value,
         };
         same_device(name, [self, value].into_iter())?;
@@ -74,14 +80,25 @@ impl Array {
 
     /// As NumPy does to a value that has more axes than its destination.
     pub(crate) fn without_leading_ones(&self, ndim: usize) -> Result<Self> {
-        let extra = self.shape[..self.ndim().saturating_sub(ndim)].iter().take_while(|it| **it == 1).count();
+        let extra = self.shape[..self.ndim().saturating_sub(ndim)]
+            .iter()
+            .take_while(|it| **it == 1)
+            .count();
         if extra == 0 { Ok(self.clone()) } else { self.reshaped(&self.shape[extra..]) }
     }
 
     fn copy_transposed(&self, from: &Self) -> Result<bool> {
         let (source, target) = (from.storage("copy")?, self.storage("copy")?);
-        let from = Strided { memory: &source.memory, origin: from.origin as usize, strides: &from.strides };
-        let to = Strided { memory: &target.memory, origin: self.origin as usize, strides: &self.strides };
+        let from = Strided {
+            memory: &source.memory,
+            origin: from.origin as usize,
+            strides: &from.strides,
+        };
+        let to = Strided {
+            memory: &target.memory,
+            origin: self.origin as usize,
+            strides: &self.strides,
+        };
         // SAFETY: they are locked, and share no element.
         locked("copy", &mut [(source, false), (target, true)], || unsafe {
             Ok(copy_transposed(self.stream(), (&self.shape, self.dtype.size()), from, to)?)

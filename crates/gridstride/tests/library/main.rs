@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod arrays;
 mod atomics;
 mod checker;
 mod device_team;

@@ -57,7 +57,12 @@ impl<'a> Machine<'a> {
     ///
     /// As for [`Formula::launch`], with operands in host memory.
     #[inline]
-    pub unsafe fn new(formula: &'a Formula, operands: &'a [Operand<'a>], tile_len: usize, is_in_place: bool) -> Self {
+    pub unsafe fn new(
+        formula: &'a Formula,
+        operands: &'a [Operand<'a>],
+        tile_len: usize,
+        is_in_place: bool,
+    ) -> Self {
         let mut memory = SPARE.take();
         memory.reserve(formula.registers.bytes / ALIGNMENT);
         let values = smallvec![std::ptr::null(); formula.steps.len()];
@@ -124,11 +129,15 @@ impl<'a> Machine<'a> {
                         array => copy(size, shape, array, dense(to)),
                     },
                     Step::Place => {
-                        let (first, Grid(_, strides)) = (tile.places[typed.operand], self.array(typed, tile));
-                        each(shape, strides, |k, place| to.cast::<isize>().add(k).write(first + place));
+                        let (first, Grid(_, strides)) =
+                            (tile.places[typed.operand], self.array(typed, tile));
+                        each(shape, strides, |k, place| {
+                            to.cast::<isize>().add(k).write(first + place)
+                        });
                     }
                     Step::Gather(_, offsets) => {
-                        let (Grid(from, strides), offsets) = (self.array(typed, tile), self.values[offsets]);
+                        let (Grid(from, strides), offsets) =
+                            (self.array(typed, tile), self.values[offsets]);
                         with_word!(size, Word => each(shape, strides, |k, place| {
                             let place = place + offsets.cast::<isize>().add(k).read();
                             to.cast::<Word>().add(k).write(from.cast::<Word>().wrapping_offset(place).read());
@@ -147,16 +156,23 @@ impl<'a> Machine<'a> {
                         (function.0.run)(args.map(|arg| self.values[arg]), to, rows * columns);
                     }
                     Step::Reduce(reduction, values) => {
-                        let add = if tile.is_along { reduction.0.add_rows } else { reduction.0.add_columns };
+                        let add = if tile.is_along {
+                            reduction.0.add_rows
+                        } else {
+                            reduction.0.add_columns
+                        };
                         add(to, self.values[values], shape);
                     }
                     Step::Store(values) => match (self.values[values], self.array(typed, tile)) {
                         (from, array) if is_dense(array) && from == array.0 => {}
-                        (from, array) if is_dense(array) => array.0.copy_from(from, rows * columns * size),
+                        (from, array) if is_dense(array) => {
+                            array.0.copy_from(from, rows * columns * size)
+                        }
                         (from, array) => copy(size, shape, dense(from), array),
                     },
                     Step::Scatter(values, offsets) => {
-                        let (from, offsets) = (self.values[values], self.values[offsets].cast::<i64>());
+                        let (from, offsets) =
+                            (self.values[values], self.values[offsets].cast::<i64>());
                         let Grid(to, strides) = self.array(typed, tile);
                         with_word!(size, Word => each(shape, strides, |k, place| {
                             if let offset = offsets.add(k).read() && offset != NOWHERE {
@@ -200,7 +216,8 @@ unsafe fn copy_words<W: Copy>(mut shape: [usize; 2], mut from: Grid, mut to: Gri
     /// A shorter row is not worth a call.
     const LONG: usize = 8;
     // The inner loop follows memory, since lines whose distance is a power of two evict each other.
-    let is_across = |Grid(_, [row, column]): Grid| row != 0 && row.unsigned_abs() < column.unsigned_abs();
+    let is_across =
+        |Grid(_, [row, column]): Grid| row != 0 && row.unsigned_abs() < column.unsigned_abs();
     if shape[0] > 1 && (is_across(from) || is_across(to)) {
         shape.reverse();
         from.1.reverse();
@@ -218,8 +235,9 @@ unsafe fn copy_words<W: Copy>(mut shape: [usize; 2], mut from: Grid, mut to: Gri
                     let value = source.read();
                     (0..columns).for_each(|k| target.add(k).write(value));
                 }
-                (step, distance) => (0..columns as isize)
-                    .for_each(|k| target.offset(k * distance).write(source.offset(k * step).read())),
+                (step, distance) => (0..columns as isize).for_each(|k| {
+                    target.offset(k * distance).write(source.offset(k * step).read())
+                }),
             }
         }
     }

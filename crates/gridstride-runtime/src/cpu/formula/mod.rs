@@ -6,9 +6,9 @@ mod registers;
 
 use smallvec::SmallVec;
 
-use super::for_each_job;
-use crate::Result;
-use crate::launch::formula::{Axis, Formula, Operand, Space};
+use super::{catch, for_each_job};
+use crate::launch::formula::{Axis, Formula, Indices, Operand, Space};
+use crate::{Memory, Result};
 use machine::{Machine, Tile};
 pub use registers::Registers;
 
@@ -48,7 +48,10 @@ impl<'a> Stretches<'a> {
 }
 
 fn advance(places: &mut [isize], axis: &Axis, steps: usize) {
-    places.iter_mut().zip(&axis.strides).for_each(|(place, stride)| *place += stride * steps as isize);
+    places
+        .iter_mut()
+        .zip(&axis.strides)
+        .for_each(|(place, stride)| *place += stride * steps as isize);
 }
 
 /// Moves `places` to the flat `index` among `axes`.
@@ -66,17 +69,64 @@ fn origins(operands: &[Operand<'_>]) -> Places {
 /// # Safety
 ///
 /// As for [`Formula::launch`], with operands in host memory.
-pub unsafe fn run(formula: &Formula, space: &Space, operands: &[Operand<'_>], is_in_place: bool) -> Result<()> {
-    if formula.reduces() {
-        // SAFETY: the caller's promise.
-        return unsafe { reduce::run(formula, space, operands) };
+#[inline]
+pub unsafe fn run(formula: &Formula, indices: Indices<'_>, operands: &[Operand<'_>]) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(outcome) = call_directly(formula, indices, operands) {
+            return outcome;
+        }
+        match Space::new(formula, indices, operands) {
+            Some(space) if formula.reduces() => reduce::run(formula, &space, operands),
+            Some(space) => map(formula, &space, operands, indices.is_in_place),
+            None => Ok(()),
+        }
     }
+}
+
+/// One function of small, contiguous arrays needs no tiles, whose set-up would take longer than it.
+#[inline]
+unsafe fn call_directly(
+    formula: &Formula,
+    indices: Indices<'_>,
+    operands: &[Operand<'_>],
+) -> Option<Result<()>> {
+    let function = formula.registers.sole_function.filter(|_| !indices.is_in_place)?;
+    let (out, inputs) = operands.split_last()?;
+    let mut axes = indices.shape.iter().zip(out.strides).rev();
+    let len = axes
+        .try_fold(1, |len, (extent, stride)| (*stride == len as isize).then_some(len * extent))?;
+    let is_alike =
+        |it: &Operand<'_>| it.shape.iter().eq(indices.shape) && it.strides.iter().eq(out.strides);
+    if len > formula.registers.tile_len || !inputs.iter().all(is_alike) {
+        return None;
+    }
+    let start = |it: &Operand<'_>, size: usize| {
+        it.memory.map_or(0, Memory::address).wrapping_add_signed((it.origin * size as isize) as i64)
+            as *mut u8
+    };
+    let args = std::array::from_fn(|k| {
+        inputs.get(k).map_or(std::ptr::null(), |it| start(it, function.params[k].size))
+    });
+    // SAFETY: the caller's promise.
+    Some(catch(formula.name(), || unsafe {
+        (function.run)(args, start(out, function.result.size), len)
+    }))
+}
+
+unsafe fn map(
+    formula: &Formula,
+    space: &Space,
+    operands: &[Operand<'_>],
+    is_in_place: bool,
+) -> Result<()> {
     let (lead, others, most) = (&space.kept[0], &space.kept[1..], formula.registers.tile_len);
     let is_nearer = |axis: &Axis| {
         (0..operands.len()).any(|it| lead.strides[it] != 0 && axis.distance(it) < lead.distance(it))
     };
     let transposed = others.iter().position(is_nearer);
-    let columns = Stretches::new(lead, if transposed.is_some() { TRANSPOSED_COLUMNS } else { most });
+    let columns =
+        Stretches::new(lead, if transposed.is_some() { TRANSPOSED_COLUMNS } else { most });
     let (second, still) = (transposed.unwrap_or(0), Axis::still(1, operands.len()));
     let rows = match others.get(second) {
         Some(axis) => Stretches::new(axis, most / columns.span),

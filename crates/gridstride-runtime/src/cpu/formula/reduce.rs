@@ -39,7 +39,8 @@ pub unsafe fn run(formula: &Formula, space: &Space, operands: &[Operand<'_>]) ->
     let (stretches, tiles) = (kept.count * rest(&space.kept), reduced.count * rest(&space.reduced));
     let per_chunk = (TURNS / if space.is_along { 1 } else { reduced.span }).max(LEAST_TILES);
     let (chunks, tile_len) = (tiles.div_ceil(per_chunk), kept.span * reduced.span);
-    let (name, span, job) = (formula.name(), kept.span, Job { formula, space, operands, kept, reduced });
+    let (name, span, job) =
+        (formula.name(), kept.span, Job { formula, space, operands, kept, reduced });
     // SAFETY: the caller's promise.
     let machine = || unsafe { Machine::new(formula, operands, tile_len, false) };
 
@@ -59,13 +60,18 @@ pub unsafe fn run(formula: &Formula, space: &Space, operands: &[Operand<'_>]) ->
     let mut memory = reserved_vec::<Line>((stretches * chunks * span * size).div_ceil(ALIGNMENT))?;
     let start = memory.as_mut_ptr() as usize;
     let parts = |stretch: usize, chunk: usize| {
-        formula.reductions().scan(start + (stretch * chunks + chunk) * span * size, move |at, (position, it)| {
-            let part = std::mem::replace(at, *at + span * it.value.size.next_multiple_of(8));
-            Some((position, it, part as *mut u8))
-        })
+        formula.reductions().scan(
+            start + (stretch * chunks + chunk) * span * size,
+            move |at, (position, it)| {
+                let part = std::mem::replace(at, *at + span * it.value.size.next_multiple_of(8));
+                Some((position, it, part as *mut u8))
+            },
+        )
     };
     // Neighbouring jobs are neighbours in memory.
-    let split = |it: usize| if space.is_along { (it / chunks, it % chunks) } else { (it % stretches, it / stretches) };
+    let split = |it: usize| {
+        if space.is_along { (it / chunks, it % chunks) } else { (it % stretches, it / stretches) }
+    };
     for_each_job(name, stretches * chunks, tile_len * per_chunk, &|jobs| {
         let mut machine = machine();
         // SAFETY: the caller's promise, and each chunk comes once and has its own parts.
@@ -82,7 +88,9 @@ pub unsafe fn run(formula: &Formula, space: &Space, operands: &[Operand<'_>]) ->
         stretches.for_each(|stretch| unsafe {
             for distance in (0..chunks.next_power_of_two().ilog2()).map(|level| 1 << level) {
                 for chunk in (0..chunks - distance).step_by(2 * distance) {
-                    for ((_, it, left), (.., right)) in parts(stretch, chunk).zip(parts(stretch, chunk + distance)) {
+                    for ((_, it, left), (.., right)) in
+                        parts(stretch, chunk).zip(parts(stretch, chunk + distance))
+                    {
                         (it.add_columns)(left, right, [1, span]);
                     }
                 }
@@ -128,7 +136,8 @@ impl Job<'_> {
     /// Runs the closing steps on the machine's totals.
     unsafe fn close(&self, machine: &mut Machine<'_>, stretch: usize) {
         let ((places, len), [_, closing]) = (self.start(stretch), self.formula.phases());
-        let tile = Tile { shape: [1, len], axes: [self.kept.first; 2], places: &places, is_along: false };
+        let tile =
+            Tile { shape: [1, len], axes: [self.kept.first; 2], places: &places, is_along: false };
         // SAFETY: the caller's promise.
         unsafe { machine.run(closing, &tile) };
     }

@@ -1,7 +1,7 @@
 //! Gives each value of a formula a tile of memory, which values share in turn.
 
 use super::super::ALIGNMENT;
-use crate::launch::formula::{Step, Typed};
+use crate::launch::formula::{ScalarFunction, Step, Typed};
 
 /// The bytes in a tile: for a formula with few registers, and with more than so many.
 const TILE_BYTES: [usize; 2] = [4096, 2048];
@@ -13,6 +13,8 @@ pub struct Registers {
     pub(super) bytes: usize,
     /// The most indices in a tile.
     pub(super) tile_len: usize,
+    /// If the formula only applies this to arrays, in their order, and stores the values.
+    pub(super) sole_function: Option<&'static ScalarFunction>,
 }
 
 impl Registers {
@@ -32,7 +34,10 @@ impl Registers {
                 _ => free.pop().unwrap_or_else(fresh),
             });
             for used in step.uses() {
-                if last_use[used] == position && !lasts(steps[used].step) && !free.contains(&numbers[used]) {
+                if last_use[used] == position
+                    && !lasts(steps[used].step)
+                    && !free.contains(&numbers[used])
+                {
                     free.push(numbers[used]);
                 }
             }
@@ -42,6 +47,20 @@ impl Registers {
         // Tiles whose distance is a multiple of a page would compete for the cache's sets.
         let distance = tile_bytes + 3 * ALIGNMENT;
         let offsets = numbers.iter().map(|number| number * distance).collect();
-        Self { offsets, bytes: count * distance, tile_len: tile_bytes / size }
+        Self {
+            offsets,
+            bytes: count * distance,
+            tile_len: tile_bytes / size,
+            sole_function: sole_function(steps),
+        }
     }
+}
+
+fn sole_function(steps: &[Typed]) -> Option<&'static ScalarFunction> {
+    let [loads @ .., Typed { step: call @ Step::Call(function, _), .. }, store] = steps else {
+        return None;
+    };
+    let are_loads = loads.iter().all(|it| matches!(it.step, Step::Load(_) | Step::Single(_)));
+    (are_loads && call.uses().eq(0..loads.len()) && store.step == Step::Store(loads.len()))
+        .then_some(function.0)
 }

@@ -1,113 +1,14 @@
-//! A formula's steps as code for a GPU's thread, which takes a *pack* of items at a time.
-//!
-//! If every array is aligned and contiguous along the leading axis, the items of a pack are
-//! neighbours, and move in one access. Otherwise they are spread evenly over that axis, so that
-//! those of neighbouring threads are neighbours. One program has both ways.
+//! A formula's steps as code for a GPU's thread, which takes whole packs of items at a time.
 
 use std::ops::Range;
 
 use gridstride_lang::ScalarType;
 use gridstride_lang::ir::{Expr, Stmt, Type};
 use gridstride_lang::lower::{Builder, Lowered, Slice, Value};
-use gridstride_lang::param::Binder;
 
-use super::{Axis, Formula, NOWHERE, Operand, Space, Step, Typed};
-use crate::launch::arguments::Arguments;
+use super::group::{Group, Pack};
+use super::{Formula, NOWHERE, Step, Typed};
 use crate::launch::body::size_param;
-use crate::launch::elementwise::PACK_BYTES;
-
-/// The most items in a pack of a formula that reduces, since each has totals of its own.
-const MOST_TOTALS: usize = 8;
-
-impl Formula {
-    /// The number of items in a pack.
-    pub(super) fn width(&self) -> usize {
-        let moved = self.steps.iter().filter(|it| matches!(it.step, Step::Load(_) | Step::Store(_)));
-        let width = PACK_BYTES / moved.map(|it| it.ty.size).max().unwrap_or(size_of::<u32>());
-        if self.reduces() { width.min(MOST_TOTALS) } else { width }
-    }
-}
-
-/// How a launch's leading axis is cut into packs.
-#[derive(Clone, Copy)]
-pub struct Packs {
-    pub count: usize,
-    pub are_neighbours: bool,
-}
-
-impl Packs {
-    pub fn new(formula: &Formula, space: &Space, operands: &[Operand<'_>]) -> Self {
-        let (width, lead) = (formula.width(), space.lead());
-        let [early, _] = formula.phases();
-        let steps = if space.is_along { &formula.steps[early] } else { &formula.steps[..] };
-        let is_aligned = |Typed { ty, operand, .. }: &Typed| {
-            let Operand { memory, origin, .. } = operands[*operand];
-            let others = space.kept.iter().chain(&space.reduced).filter(|it| !std::ptr::eq(*it, lead));
-            let places = others.fold(origin, |all, axis| all | axis.strides[*operand]) as usize;
-            let bytes = places.wrapping_mul(ty.size) | memory.map_or(0, |it| it.address() as usize);
-            lead.strides[*operand] == 1 && bytes & (width * ty.size - 1) == 0
-        };
-        let mut moved = steps.iter().filter(|it| matches!(it.step, Step::Load(_) | Step::Store(_)));
-        Self { count: lead.extent.div_ceil(width), are_neighbours: moved.all(is_aligned) }
-    }
-
-    /// Binds the parameters of a [`Body`].
-    pub fn bind(
-        self,
-        formula: &Formula,
-        space: &Space,
-        operands: &[Operand<'_>],
-        arguments: &mut Arguments<'_>,
-    ) {
-        let (width, lead, depth) = (formula.width(), space.lead(), space.depth());
-        let (scale, spread) = if self.are_neighbours { (width, 1) } else { (1, self.count) };
-        let whole = if self.are_neighbours { lead.extent / width } else { 0 };
-        [lead.extent, scale, spread, whole].into_iter().for_each(|it| arguments.size(it));
-
-        let groups = &[&space.kept, &space.reduced][..1 + usize::from(formula.reduces())];
-        let is_lead = |axis: &Axis| std::ptr::eq(axis, lead);
-        for axes in groups {
-            let count = |axis: &Axis| if is_lead(axis) { self.count } else { axis.extent };
-            arguments.size(axes.len());
-            (0..depth - 1).for_each(|k| arguments.size(axes.get(k).map_or(1, count)));
-        }
-        for (typed, operand) in formula.operands().zip(operands) {
-            if let Step::Scalar(ty) = typed.step {
-                operand.value[..ty.0.count()].iter().for_each(|word| arguments.scalar(*word));
-                continue;
-            }
-            typed.bind_memory(operand, arguments);
-            arguments.size(operand.origin as usize);
-            if let Step::Single(_) = typed.step {
-                continue;
-            }
-            let stride = |axis: &Axis, by: usize| (axis.strides[typed.operand] as usize).wrapping_mul(by);
-            arguments.size(stride(lead, spread));
-            for axes in groups {
-                let step = |axis: &Axis| stride(axis, if is_lead(axis) { scale } else { 1 });
-                (0..depth).for_each(|k| arguments.size(axes.get(k).map_or(0, step)));
-            }
-        }
-    }
-}
-
-/// The parameters of the kept axes, or of the reduced ones.
-pub struct Group {
-    rank: Expr,
-    /// The number of indices along each axis but the last. The leading one counts packs.
-    pub counts: Vec<Expr>,
-    /// For each operand that has them.
-    strides: Vec<Vec<Expr>>,
-}
-
-/// One pack.
-#[derive(Clone)]
-pub struct Pack {
-    /// Its number along the leading axis.
-    pub number: Expr,
-    /// For each operand, the place of its first item.
-    pub places: Vec<Expr>,
-}
 
 struct Source {
     memory: Option<Slice>,
@@ -123,82 +24,77 @@ pub struct Body {
     pub groups: Vec<Group>,
     pub origins: Vec<Expr>,
     sources: Vec<Source>,
-    /// Item `k` of pack `n` has the index `n * scale + k * spread`, if that is below `extent`.
+    /// Item `k` of pack `n` has the index `first(n) * scale + k * spread`, if that is below `extent`.
     extent: Expr,
     scale: Expr,
     spread: Expr,
-    /// The packs below this move in one access.
-    whole: Expr,
+    /// The packs below this are [`Way::Whole`], and the others below the next are [`Way::Full`].
+    pub whole: Expr,
+    pub full: Expr,
 }
 
-impl Group {
-    /// `places`, moved by `index` along one axis.
-    pub fn moved(&self, places: &[Expr], axis: usize, index: &Expr) -> Vec<Expr> {
-        let moved = |(place, strides): (&Expr, &Vec<Expr>)| match strides.get(axis) {
-            Some(stride) => place + index * stride,
-            None => place.clone(),
-        };
-        places.iter().zip(&self.strides).map(moved).collect()
+/// How a pack's items move.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    /// In one access.
+    Whole,
+    /// One by one.
+    Full,
+    /// One by one, as far as they exist.
+    Ragged,
+}
+
+/// Which [`Way`] some packs all go.
+pub struct Fit {
+    is_whole: Expr,
+    /// Also if they are whole.
+    is_full: Expr,
+}
+
+impl Fit {
+    pub fn known(way: Way) -> Self {
+        Self {
+            is_whole: Expr::constant(way == Way::Whole),
+            is_full: Expr::constant(way != Way::Ragged),
+        }
     }
 
-    /// Moves `places` to the flat `index` among the axes from `first` on. Returns them with the index
-    /// along that first axis.
-    pub fn locate(&self, builder: &mut Builder, places: &[Expr], first: usize, index: Expr) -> Lowered<Pack> {
-        let mut variable = |name, value: &Expr| builder.bind(name, &value.clone().into(), true);
-        let places = Vec::from_iter(places.iter().map(|place| variable("place", place)));
-        let number = variable("number", &index);
-        self.descend(builder, &places, first, &index, Some(&number))?;
-        let places = places.iter().map(|place| builder.pin("place", &place.scalar())).collect();
-        Ok(Pack { number: builder.pin("number", &number.scalar()), places })
-    }
-
-    /// The last axis that the launch has takes what is left of the index, with no division.
-    fn descend(
+    /// Writes down `build` for each way that they may go.
+    fn branch(
         &self,
         builder: &mut Builder,
-        places: &[Value],
-        axis: usize,
-        index: &Expr,
-        number: Option<&Value>,
+        mut build: impl FnMut(&mut Builder, Way) -> Lowered,
     ) -> Lowered {
-        let advance = |builder: &mut Builder, index: &Expr| {
-            let now = Vec::from_iter(places.iter().map(Value::scalar));
-            let mut moved = places.iter().zip(self.moved(&now, axis, index));
-            moved.try_for_each(|(place, to)| builder.write(place, &to.into()).map(drop))?;
-            Ok(Value::UNIT)
-        };
-        let Some(count) = self.counts.get(axis) else { return advance(builder, index) };
-        builder.either(Expr::from(axis + 1).is_below(&self.rank), |builder, has_more| {
-            if !has_more {
-                return advance(builder, index);
-            }
-            let rest = builder.pin("rest", &(index / count));
-            let own = builder.pin("index", &(index - &rest * count));
-            number.map(|number| builder.write(number, &own.clone().into())).transpose()?;
-            advance(builder, &own)?;
-            self.descend(builder, places, axis + 1, &rest, None)
+        builder.either(self.is_whole.clone(), |builder, is_whole| match is_whole {
+            true => build(builder, Way::Whole),
+            false => builder.either(self.is_full.clone(), |builder, is_full| {
+                build(builder, if is_full { Way::Full } else { Way::Ragged })
+            }),
         })
     }
 }
 
-/// What becomes of the value of a `Reduce` step, given its position and the item's place in its pack.
+/// The variable that holds a total, given the position of its step and the item's place in its pack.
 pub type Totals<'a> = &'a dyn Fn(usize, usize) -> Value;
 
 impl Body {
     pub fn declare(builder: &mut Builder, formula: &'static Formula, depth: usize) -> Self {
-        let [extent, scale, spread, whole] =
-            ["extent", "scale", "spread", "whole"].map(|name| size_param(builder, name));
+        let [extent, scale, spread, stretches, whole, full] =
+            ["extent", "scale", "spread", "stretches", "whole", "full"]
+                .map(|name| size_param(builder, name));
         let sizes = |builder: &mut Builder, name: &str, count: usize| {
             Vec::from_iter((0..count).map(|_| size_param(builder, name)))
         };
-        let mut groups = Vec::from_iter((0..=usize::from(formula.reduces())).map(|_| Group {
+        let mut groups = Vec::from_iter((0..=usize::from(formula.reduces())).map(|group| Group {
+            stretches: (group == 0).then(|| (stretches.clone(), formula.width())),
             rank: size_param(builder, "rank"),
             counts: sizes(builder, "count", depth - 1),
             strides: Vec::new(),
         }));
         let (mut sources, mut origins) = (Vec::new(), Vec::new());
         for &Typed { step, ty, .. } in formula.operands() {
-            let (part, name) = (ty.scalars()[0].1, if step.uses().count() == 0 { "x" } else { "array" });
+            let (part, name) =
+                (ty.scalars()[0].1, if step.uses().count() == 0 { "x" } else { "array" });
             let memory = step.access().map(|it| builder.buffer_param(name, part.element(), it));
             let is_scalar = matches!(step, Step::Scalar(_));
             let origin = if is_scalar { 0.into() } else { size_param(builder, "origin") };
@@ -208,9 +104,10 @@ impl Body {
                     let mut parts = (0..ty.count()).map(|_| builder.scalar_param("scalar", part));
                     Some(Value::assemble(ty, &mut parts))
                 }
-                Step::Single(_) => {
-                    Some(Value::assemble(ty, &mut source.load(builder, ty.count(), &origin).into_iter()))
-                }
+                Step::Single(_) => Some(Value::assemble(
+                    ty,
+                    &mut source.load(builder, ty.count(), &origin).into_iter(),
+                )),
                 _ => None,
             };
             let has_strides = source.uniform.is_none();
@@ -223,19 +120,22 @@ impl Body {
             sources.push(source);
             origins.push(origin);
         }
-        Self { formula, groups, origins, sources, extent, scale, spread, whole }
+        Self { formula, groups, origins, sources, extent, scale, spread, whole, full }
     }
 
-    /// Whether the pack with this number moves in one access.
-    pub fn is_whole(&self, number: &Expr) -> Expr {
-        number.clone().is_below(&self.whole)
+    /// The way of the pack with this number, which is ragged unless it `may_be_full`.
+    pub fn fit(&self, builder: &mut Builder, number: &Expr, may_be_full: &Expr) -> Fit {
+        let is_below = |limit: &Expr| may_be_full & number.clone().is_below(limit);
+        let is_whole = builder.pin("is_whole", &is_below(&self.whole));
+        Fit { is_full: builder.pin("is_full", &(&is_whole | is_below(&self.full))), is_whole }
     }
 
     /// Whether the pack has an item `k`.
     pub fn has_item(&self, pack: &Pack, k: usize) -> Expr {
         match k {
             0 => Expr::constant(true),
-            _ => (&pack.number * &self.scale + &self.spread * k).is_below(&self.extent),
+            _ => (self.groups[0].first(&pack.number) * &self.scale + &self.spread * k)
+                .is_below(&self.extent),
         }
     }
 
@@ -245,7 +145,7 @@ impl Body {
         &self,
         builder: &mut Builder,
         phase: Range<usize>,
-        (packs, are_whole): (&[Pack], &Expr),
+        (packs, fit): (&[Pack], &Fit),
         has_item: &dyn Fn(&Pack, usize) -> Expr,
         totals: Totals<'_>,
     ) -> Lowered {
@@ -254,7 +154,11 @@ impl Body {
         let mut items = Vec::from_iter(all.map(|(pack, k)| Item {
             pack,
             k,
-            exists: if k == 0 { Expr::constant(true) } else { are_whole | has_item(pack, k) },
+            exists: if k == 0 {
+                Expr::constant(true)
+            } else {
+                fit.is_full.clone().select(Expr::constant(true), has_item(pack, k))
+            },
             values: vec![Value::UNIT; self.formula.steps.len()],
         }));
         let steps = || phase.clone().map(|position| (position, &self.formula.steps[position]));
@@ -270,10 +174,10 @@ impl Body {
                 item.values[position] = Value::assemble(ty, &mut parts);
             }
         }
-        builder.either(are_whole.clone(), |builder, are_whole| {
+        fit.branch(builder, |builder, way| {
             for (position, typed) in loads() {
                 for pack in items.chunks(width) {
-                    self.load(builder, (position, typed), pack, are_whole)?;
+                    self.load(builder, (position, typed), pack, way)?;
                 }
             }
             Ok(Value::UNIT)
@@ -289,19 +193,19 @@ impl Body {
                 }
             }
         }
-        builder.either(are_whole.clone(), |builder, are_whole| {
+        fit.branch(builder, |builder, way| {
             for (_, typed) in steps() {
                 for pack in items.chunks(width) {
-                    self.store(builder, typed, pack, are_whole)?;
+                    self.store(builder, typed, pack, way)?;
                 }
             }
             Ok(Value::UNIT)
         })
     }
 
-    fn place(&self, item: &Item<'_>, operand: usize) -> Expr {
+    fn place(&self, item: &Item<'_>, operand: usize, way: Way) -> Expr {
         let distance = if item.k == 0 { 0.into() } else { &self.sources[operand].step * item.k };
-        &item.pack.places[operand] + item.exists.clone().select(distance, 0)
+        &item.pack.places[operand] + item.exists(way).select(distance, 0)
     }
 
     fn load(
@@ -309,15 +213,17 @@ impl Body {
         builder: &mut Builder,
         (position, &Typed { ty, operand, .. }): (usize, &Typed),
         pack: &[Item<'_>],
-        is_whole: bool,
+        way: Way,
     ) -> Lowered {
         let (source, parts) = (&self.sources[operand], ty.count());
-        let scalars: Vec<_> = if is_whole {
-            let first = self.place(&pack[0], operand) * parts;
+        let scalars: Vec<_> = if way == Way::Whole {
+            let first = self.place(&pack[0], operand, way) * parts;
             let loaded = builder.load_pack(source.memory(), first, pack.len() * parts);
             builder.items(&loaded).iter().map(Value::scalar).collect()
         } else {
-            pack.iter().flat_map(|it| source.load(builder, parts, &self.place(it, operand))).collect()
+            pack.iter()
+                .flat_map(|it| source.load(builder, parts, &self.place(it, operand, way)))
+                .collect()
         };
         let mut scalars = scalars.into_iter();
         for item in pack {
@@ -336,15 +242,18 @@ impl Body {
         let value = |step: usize| item.values[step].clone();
         Ok(match step {
             Step::Scalar(_) | Step::Single(_) => self.sources[operand].uniform.clone(),
-            Step::Place => Some(self.place(item, operand).cast(ScalarType::I64).into()),
+            Step::Place => {
+                Some(self.place(item, operand, Way::Ragged).cast(ScalarType::I64).into())
+            }
             Step::Gather(_, offset) => {
-                let place = self.place(item, operand) + value(offset).scalar().cast(ScalarType::U64);
+                let place = self.place(item, operand, Way::Ragged)
+                    + value(offset).scalar().cast(ScalarType::U64);
                 let parts = self.sources[operand].load(builder, ty.count(), &place);
                 Some(Value::assemble(ty, &mut parts.into_iter()))
             }
-            Step::Call(function, _) => {
-                Some(builder.call((function.0.describe)(), &Vec::from_iter(step.uses().map(value)))?)
-            }
+            Step::Call(function, _) => Some(
+                builder.call((function.0.describe)(), &Vec::from_iter(step.uses().map(value)))?,
+            ),
             Step::Reduce(reduction, part) => {
                 builder.when(item.exists.clone(), |builder| {
                     reduction.0.add(builder, &value(position), value(part))
@@ -360,24 +269,32 @@ impl Body {
         builder: &mut Builder,
         &Typed { step, ty, operand }: &Typed,
         pack: &[Item<'_>],
-        is_whole: bool,
+        way: Way,
     ) -> Lowered {
         let (Step::Store(value) | Step::Scatter(value, _)) = step else { return Ok(Value::UNIT) };
         let (memory, parts) = (self.sources[operand].memory(), ty.count());
-        if is_whole && matches!(step, Step::Store(_)) {
-            let scalars = pack.iter().flat_map(|it| builder.flatten(ty, &it.values[value])).collect();
-            return Ok(builder.store_pack(memory, self.place(&pack[0], operand) * parts, scalars));
+        if way == Way::Whole && matches!(step, Step::Store(_)) {
+            let scalars =
+                pack.iter().flat_map(|it| builder.flatten(ty, &it.values[value])).collect();
+            return Ok(builder.store_pack(
+                memory,
+                self.place(&pack[0], operand, way) * parts,
+                scalars,
+            ));
         }
         for item in pack {
-            let (mut place, mut is_stored) = (self.place(item, operand), item.exists.clone());
+            let (mut place, mut is_stored) = (self.place(item, operand, way), item.exists(way));
             if let Step::Scatter(_, offset) = step {
                 let offset = item.values[offset].scalar();
                 is_stored = is_stored & !offset.clone().equals(Expr::constant(NOWHERE));
                 place = place + offset.cast(ScalarType::U64);
             }
             builder.when(is_stored, |builder| {
-                for (part, scalar) in builder.flatten(ty, &item.values[value]).into_iter().enumerate() {
-                    builder.write(&builder.element(memory, &place * parts + part), &scalar.into())?;
+                for (part, scalar) in
+                    builder.flatten(ty, &item.values[value]).into_iter().enumerate()
+                {
+                    builder
+                        .write(&builder.element(memory, &place * parts + part), &scalar.into())?;
                 }
                 Ok(Value::UNIT)
             })?;
@@ -392,6 +309,13 @@ struct Item<'a> {
     exists: Expr,
     /// One for each step.
     values: Vec<Value>,
+}
+
+impl Item<'_> {
+    /// Whether it exists, where its pack is known to go this way.
+    fn exists(&self, way: Way) -> Expr {
+        if way == Way::Ragged { self.exists.clone() } else { Expr::constant(true) }
+    }
 }
 
 impl Source {

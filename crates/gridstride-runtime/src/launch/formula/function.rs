@@ -83,7 +83,11 @@ impl ScalarFunction {
 
     /// `as`, with the processor's instructions for half types.
     pub const fn cast<From: Scalar, To: Scalar>() -> Self {
-        unsafe fn run<From: Scalar, To: Scalar>(from: [*const u8; MAX_ARITY], to: *mut u8, len: usize) {
+        unsafe fn run<From: Scalar, To: Scalar>(
+            from: [*const u8; MAX_ARITY],
+            to: *mut u8,
+            len: usize,
+        ) {
             // SAFETY: each tile has `len` elements of its type, and they do not overlap.
             unsafe {
                 let to = slice::from_raw_parts_mut(to.cast::<MaybeUninit<To>>(), len);
@@ -133,7 +137,11 @@ unsafe fn reset<V: Element, R: Reducer<V>>(totals: *mut u8, len: usize) {
     (0..len).for_each(|k| unsafe { totals.cast::<V>().add(k).write(conjure::<R>().identity()) });
 }
 
-unsafe fn add_rows<V: Element, R: Reducer<V>>(totals: *mut u8, tile: *const u8, [rows, columns]: [usize; 2]) {
+unsafe fn add_rows<V: Element, R: Reducer<V>>(
+    totals: *mut u8,
+    tile: *const u8,
+    [rows, columns]: [usize; 2],
+) {
     /// A shorter row gains nothing from vectors.
     const LANES: usize = 32;
     let (reducer, totals, tile) = (conjure::<R>(), totals.cast::<V>(), tile.cast::<V>());
@@ -176,7 +184,8 @@ unsafe fn add_columns<V: Element, R: Reducer<V>>(
                 for k in 0..columns {
                     // SAFETY: the tile has this shape, and there is a total for each column.
                     unsafe {
-                        *totals.add(k) = reducer.combine(*totals.add(k), *tile.add(row * columns + k));
+                        *totals.add(k) =
+                            reducer.combine(*totals.add(k), *tile.add(row * columns + k));
                     }
                 }
             }

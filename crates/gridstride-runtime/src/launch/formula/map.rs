@@ -1,13 +1,21 @@
 //! The program of a formula without reductions: a pack for each thread.
 
+use gridstride_lang::ir::Expr;
 use gridstride_lang::lower::{Builder, Value};
 
-use super::body::{Body, Packs};
+use super::body::Body;
+use super::packs::Packs;
 use super::{Formula, Operand, Space};
 use crate::launch::body::size_param;
 use crate::launch::program::Recipe;
 use crate::launch::sink::Combiner;
 use crate::{Result, Stream};
+
+/// One function of one array of a half type has few bytes in flight, and needs all the blocks that a
+/// multiprocessor can hold. It has this width, and at most so many steps.
+const HALVES: usize = 8;
+const LIGHT_STEPS: usize = 5;
+const ALL_BLOCKS: usize = 8;
 
 /// # Safety
 ///
@@ -28,12 +36,15 @@ pub unsafe fn launch(
         let (len, body) = (size_param(builder, "packs"), Body::declare(builder, formula, depth));
         Combiner::<(), ()>::declare(builder).fold(builder, len, move |builder, index| {
             let pack = body.groups[0].locate(builder, &body.origins, 0, index.scalar())?;
-            let is_whole = builder.pin("is_whole", &body.is_whole(&pack.number));
+            let fit = body.fit(builder, &pack.number, &Expr::constant(true));
             let ([steps, _], has_item) = (formula.phases(), |pack: &_, k| body.has_item(pack, k));
-            body.run(builder, steps, (&[pack], &is_whole), &has_item, &|_, _| Value::UNIT)
+            body.run(builder, steps, (&[pack], &fit), &has_item, &|_, _| Value::UNIT)
         })
     };
-    let recipe = Recipe::new(&build).with_variant(formula.variant(depth));
+    let is_light = formula.width() == HALVES && formula.steps.len() <= LIGHT_STEPS;
+    let recipe = Recipe::new(&build)
+        .with_variant(formula.variant(depth))
+        .with_min_blocks(is_light.then_some(ALL_BLOCKS));
     // SAFETY: the arguments follow the parameters, and the loop suits any grid.
     unsafe { recipe.launch(stream.limits().streaming(len), arguments) }
 }

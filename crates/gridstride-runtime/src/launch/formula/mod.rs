@@ -6,7 +6,10 @@
 
 mod body;
 mod function;
+mod group;
 mod map;
+mod packs;
+mod plan;
 mod reduce;
 mod space;
 
@@ -165,12 +168,14 @@ impl Formula {
         formulas.entry((name, steps, closing)).or_insert_with_key(|(_, steps, _)| {
             let steps = typed(steps, closing);
             let (max_threads, min_blocks) = (None, None);
-            let signature = Signature { name, params: &[], fast_math: false, max_threads, min_blocks };
+            let signature =
+                Signature { name, params: &[], fast_math: false, max_threads, min_blocks };
             let registers = cpu::formula::Registers::new(&steps);
             Box::leak(Box::new(Self { signature, number, steps, closing, registers }))
         })
     }
 
+    #[inline]
     pub(crate) fn name(&self) -> &'static str {
         self.signature.name
     }
@@ -210,8 +215,8 @@ impl Formula {
         indices: Indices<'_>,
         operands: &[Operand<'_>],
     ) -> Result<()> {
-        let Some(space) = Space::new(self, indices, operands) else { return Ok(()) };
         if stream.device() != DeviceId::Cpu {
+            let Some(space) = Space::new(self, indices, operands) else { return Ok(()) };
             let launch = if self.reduces() { reduce::launch } else { map::launch };
             // SAFETY: the caller's promise.
             return space.in_parts(self, operands, &mut |space, operands| unsafe {
@@ -227,7 +232,7 @@ impl Formula {
         }
         let _alone = is_replayed.then(crate::buffer::Allocation::exclude_replays);
         // SAFETY: the caller's promise.
-        let work = || unsafe { cpu::formula::run(self, &space, operands, indices.is_in_place) };
+        let work = || unsafe { cpu::formula::run(self, indices, operands) };
         super::Step::run_native(self.name(), &work)
     }
 

@@ -1,8 +1,5 @@
-//! The program of a formula that reduces.
-//!
-//! A *job* is one index of the kept axes, or a pack of them if the leading axis is a kept one. Some
-//! *lanes* of a block share each job, and where jobs are few, so do several blocks: the *splits*.
-//! The split that ends last combines the totals of all, in the order of their numbers.
+//! The program of a formula that reduces, as its [`Plan`] has it. The split that ends last combines
+//! the totals of all, in the order of their numbers.
 
 use gridstride_lang::ir::{
     Access, AtomicOp, Exchange, Expr, Op, Order, Position, Shuffle, Space as Place, Stmt, Update,
@@ -12,101 +9,19 @@ use gridstride_lang::lower::{Builder, Lowered, Slice, Value};
 use gridstride_lang::param::Binder;
 use gridstride_lang::{Element, ScalarType};
 
-use super::body::{Body, Pack, Packs};
-use super::{Axis, Formula, Operand, Reduction, Space};
-use crate::launch::body::size_param;
+use super::body::{Body, Fit, Way};
+use super::group::Pack;
+use super::packs::Packs;
+use super::plan::{BATCH, Plan};
+use super::{Formula, Operand, Reduction, Space};
+use crate::launch::Shape;
 use crate::launch::program::Recipe;
-use crate::launch::{Limits, Shape};
 use crate::{Memory, Result, Stream};
 
-/// A thread has this many packs in flight, unless its formula has more than so many steps.
-const BATCH: (usize, usize) = (4, 12);
-/// A thread takes at least this many packs before more threads join, and never more than so many,
-/// lest a sum drift.
-const PACKS: (usize, usize) = (16, 4096);
-/// A GPU should get this many times the blocks that it runs at once, so that all end together.
-const WAVES: usize = 2;
-/// Across the jobs, a block reads rows of this many packs: if there are few jobs, and if many.
-const ROWS: (usize, usize) = (8, 32);
-
-/// Declares the sizes once for the host, which picks them, and once for the program.
-macro_rules! plan {
-    ($($(#[$doc:meta])* $field:ident,)*) => {
-        struct Plan<T> { $($(#[$doc])* $field: T,)* }
-
-        impl Plan<usize> {
-            fn bind(&self, binder: &mut dyn Binder) {
-                $(binder.scalar(self.$field as u64);)*
-            }
-        }
-
-        impl Plan<Expr> {
-            fn declare(builder: &mut Builder) -> Self {
-                Self { $($field: size_param(builder, stringify!($field)),)* }
-            }
-        }
-    };
-}
-
-plan! {
-    /// 1 if the leading axis is a reduced one, else 0.
-    along,
-    jobs,
-    /// The number of blocks that have different jobs.
-    groups,
-    /// The logarithm of the number of lanes.
-    lane_bits,
-    /// The logarithm of the distance between neighbouring lanes of a job.
-    unit_bits,
-    /// The logarithm of the number of lanes along the first reduced axis.
-    inner_lane_bits,
-    /// The number of splits along the first reduced axis, and along the others.
-    inner_splits,
-    outer_splits,
-    /// The number of indices along the first reduced axis that a split takes.
-    chunk,
-    /// The number of indices of the other reduced axes.
-    outer,
-}
-
-impl Plan<usize> {
-    fn new(space: &Space, packs: Packs, limits: Limits) -> Self {
-        let rest = |axes: &[Axis]| axes[1..].iter().map(|axis| axis.extent).product::<usize>();
-        let (inner, jobs) = match space.is_along {
-            true => (packs.count, space.kept[0].extent * rest(&space.kept)),
-            false => (space.reduced[0].extent, packs.count * rest(&space.kept)),
-        };
-        let (outer, threads) = (rest(&space.reduced), limits.usual_threads);
-        let (work, wanted) = (inner * outer, WAVES * limits.reducing_blocks);
-        let lanes = if space.is_along {
-            // Up to a warp, more lanes also make for longer runs in memory.
-            let in_warp = inner.div_ceil(BATCH.0).next_power_of_two().min(WARP_SIZE);
-            (work / PACKS.0).next_power_of_two().max(in_warp).min(threads)
-        } else {
-            let row = if jobs < ROWS.1 * ROWS.1 && packs.are_neighbours { ROWS.0 } else { ROWS.1 };
-            (work / PACKS.0).next_power_of_two().min(threads / row.min(jobs.next_power_of_two()))
-        };
-        let groups = jobs.div_ceil(threads / lanes);
-        let splits = (wanted / groups).min(work / (lanes * PACKS.0)).max(work.div_ceil(lanes * PACKS.1));
-
-        let inner_lanes = lanes.min(inner.next_power_of_two());
-        let outer_splits = splits.min(outer.div_ceil(lanes / inner_lanes)).max(1);
-        let chunk = inner.div_ceil(splits.div_ceil(outer_splits).max(1));
-        let chunk = chunk.max(1).next_multiple_of(inner_lanes * BATCH.0);
-        Self {
-            along: space.is_along.into(),
-            jobs,
-            groups,
-            lane_bits: lanes.ilog2() as usize,
-            unit_bits: if space.is_along { 0 } else { (threads / lanes).ilog2() as usize },
-            inner_lane_bits: inner_lanes.ilog2() as usize,
-            inner_splits: inner.div_ceil(chunk).max(1),
-            outer_splits,
-            chunk,
-            outer,
-        }
-    }
-}
+/// A formula with more steps has enough to do without batches, which would only bloat its code.
+const BATCHED_STEPS: usize = 12;
+/// Left alone, the compiler takes so many registers for batches that few blocks fit a multiprocessor.
+const RESIDENT: usize = 4;
 
 /// # Safety
 ///
@@ -117,10 +32,12 @@ pub unsafe fn launch(
     space: &Space,
     operands: &[Operand<'_>],
 ) -> Result<()> {
-    let (packs, depth, limits) = (Packs::new(formula, space, operands), space.depth(), stream.limits());
+    let (packs, depth, limits) =
+        (Packs::new(formula, space, operands), space.depth(), stream.limits());
     let plan = Plan::new(space, packs, limits);
     let splits = plan.inner_splits * plan.outer_splits;
-    let shape = Shape::new(plan.groups * splits, limits.usual_threads).checked(&formula.signature)?;
+    let shape =
+        Shape::new(plan.groups * splits, limits.usual_threads).checked(&formula.signature)?;
 
     let words: usize = formula.reductions().map(|(_, it)| it.value.count()).sum();
     let items = if space.is_along { 1 } else { formula.width() };
@@ -138,7 +55,12 @@ pub unsafe fn launch(
         Thread::declare(builder, formula, (depth, shape.threads))?.run(builder)
     };
     // SAFETY: the arguments follow the parameters, and the grid is the plan's.
-    unsafe { Recipe::new(&build).with_variant(formula.variant(depth)).launch(shape, arguments) }
+    unsafe {
+        Recipe::new(&build)
+            .with_variant(formula.variant(depth))
+            .with_min_blocks((formula.steps.len() <= BATCHED_STEPS).then_some(RESIDENT))
+            .launch(shape, arguments)
+    }
 }
 
 impl Reduction {
@@ -184,24 +106,34 @@ fn low(value: &Expr, bits: &Expr) -> Expr {
     value & ((Expr::from(1) << bits) - 1)
 }
 
+/// For numbers of blocks, which have 32 bits.
+fn quotient(a: &Expr, b: &Expr) -> Expr {
+    (a.clone().cast(ScalarType::U32) / b.clone().cast(ScalarType::U32)).cast(ScalarType::U64)
+}
+
 impl Thread {
-    fn declare(builder: &mut Builder, formula: &'static Formula, (depth, threads): (usize, usize)) -> Lowered<Self> {
+    fn declare(
+        builder: &mut Builder,
+        formula: &'static Formula,
+        (depth, threads): (usize, usize),
+    ) -> Lowered<Self> {
         let plan = Plan::declare(builder);
         let parts = builder.buffer_param("parts", u64::ELEMENT, Access::Shared);
         let counters = builder.buffer_param("counters", u32::ELEMENT, Access::Shared);
         let body = Body::declare(builder, formula, depth);
         let totals = formula.reductions().map(|(position, reduction)| {
             let identity = reduction.start(builder)?;
-            let items = (0..formula.width()).map(|_| builder.bind("total", &identity, true)).collect();
+            let items =
+                (0..formula.width()).map(|_| builder.bind("total", &identity, true)).collect();
             let shared = builder.array(reduction.value, threads, Place::Block);
             Ok(Total { position, reduction, items, shared })
         });
         let totals = totals.collect::<Lowered<_>>()?;
 
-        let [thread, block] =
-            [Position::Thread, Position::Block].map(|it| builder.position(it).cast(ScalarType::U64));
+        let [thread, block] = [Position::Thread, Position::Block]
+            .map(|it| builder.position(it).cast(ScalarType::U64));
         let Plan { groups, lane_bits, unit_bits, .. } = &plan;
-        let split = builder.pin("split", &(&block / groups));
+        let split = builder.pin("split", &quotient(&block, groups));
         let group = builder.pin("group", &(block - &split * groups));
         let lane = builder.pin("lane", &low(&(&thread >> unit_bits), lane_bits));
         let in_block = low(&thread, unit_bits) + (&thread >> (unit_bits + lane_bits) << unit_bits);
@@ -233,15 +165,17 @@ impl Thread {
         })?;
         builder.when(is_last.scalar() & has_job & self.lane.clone().equals(0), |builder| {
             let (is_across, [_, closing]) = (!self.is_along.clone(), body.formula.phases());
-            let is_whole = builder.pin("is_whole", &(&is_across & body.is_whole(&job.number)));
+            let fit = body.fit(builder, &job.number, &is_across);
             let has_item = |pack: &_, k| &is_across & body.has_item(pack, k);
             // An item that does not exist stands in for the first.
             for k in 1..body.formula.width() {
                 builder.when(!has_item(&job, k), |builder| {
-                    self.totals.iter().try_fold(Value::UNIT, |_, it| builder.write(&it.items[k], &it.items[0]))
+                    self.totals
+                        .iter()
+                        .try_fold(Value::UNIT, |_, it| builder.write(&it.items[k], &it.items[0]))
                 })?;
             }
-            let packs = (std::slice::from_ref(&job), &is_whole);
+            let packs = (std::slice::from_ref(&job), &fit);
             body.run(builder, closing, packs, &has_item, &|position, k| self.total(position, k))
         })
     }
@@ -254,8 +188,9 @@ impl Thread {
     /// Takes this thread's share of the job into its totals.
     fn accumulate(&self, builder: &mut Builder, job: &Pack) -> Lowered {
         let (Self { plan, body, lane, split, .. }, reduced) = (self, &self.body.groups[1]);
-        let outer_split = builder.pin("outer_split", &(split / &plan.inner_splits));
-        let start = builder.pin("start", &((split - &outer_split * &plan.inner_splits) * &plan.chunk));
+        let outer_split = builder.pin("outer_split", &quotient(split, &plan.inner_splits));
+        let start =
+            builder.pin("start", &((split - &outer_split * &plan.inner_splits) * &plan.chunk));
         let end = builder.pin("end", &(&start + &plan.chunk).min(reduced.counts[0].clone()));
         let step = builder.pin("step", &(Expr::from(1) << &plan.inner_lane_bits));
         let outer_bits = &plan.lane_bits - &plan.inner_lane_bits;
@@ -264,33 +199,55 @@ impl Thread {
         let outer = [first_outer, plan.outer.clone(), &plan.outer_splits << outer_bits];
         builder.count(outer, |builder, outer| {
             let line = reduced.locate(builder, &job.places, 1, outer)?.places;
-            let visit = |builder: &mut Builder, first: &Expr, count: usize| {
-                let packs = Vec::from_iter((0..count).map(|turn| {
-                    let index = builder.pin("index", &(first + &step * turn));
-                    let places = reduced.moved(&line, 0, &index);
-                    let number = self.is_along.clone().select(index, &job.number);
-                    Pack { number, places: places.iter().map(|it| builder.pin("place", it)).collect() }
-                }));
-                let are_whole = builder.pin("are_whole", &body.is_whole(&packs[count - 1].number));
-                let ([steps, _], has_item) = (body.formula.phases(), |pack: &_, k| body.has_item(pack, k));
-                body.run(builder, steps, (&packs, &are_whole), &has_item, &|it, k| self.total(it, k))
+            let pack = |builder: &mut Builder, index: Expr| {
+                let index = builder.pin("index", &index);
+                let places = reduced
+                    .moved(&line, 0, &index)
+                    .iter()
+                    .map(|it| builder.pin("place", it))
+                    .collect();
+                Pack { number: self.is_along.clone().select(index, &job.number), places }
             };
-            let next = builder.bind("next", &(&start + low(lane, &plan.inner_lane_bits)).into(), true);
-            if body.formula.steps.len() <= BATCH.1 {
-                let reach = (&step * (BATCH.0 - 1)).min(end.clone());
-                let batches = [builder.pin("first", &next.scalar()), &end - reach, &step * BATCH.0];
-                builder.count(batches, |builder, first| {
-                    visit(builder, &first, BATCH.0)?;
-                    builder.write(&next, &(first + &step * BATCH.0).into())
+            let ([steps, _], has_item) =
+                (body.formula.phases(), |pack: &_, k| body.has_item(pack, k));
+            let visit = |builder: &mut Builder, packs: &[Pack], fit: &Fit| {
+                body.run(builder, steps.clone(), (packs, fit), &has_item, &|it, k| {
+                    self.total(it, k)
+                })
+            };
+            // Batches whose way is known have no branch, so all their loads are in flight at once.
+            let next =
+                builder.bind("next", &(&start + low(lane, &plan.inner_lane_bits)).into(), true);
+            let batches = [(Way::Whole, &body.whole), (Way::Full, &body.full)];
+            for (way, limit) in batches.into_iter().filter(|_| steps.len() <= BATCHED_STEPS) {
+                let across = job.number.clone().is_below(limit).select(&end, 0);
+                let end = builder.pin(
+                    "end",
+                    &self.is_along.clone().select(end.clone().min(limit.clone()), across),
+                );
+                let last = &end - (&step * (BATCH - 1)).min(end.clone());
+                let firsts = [builder.pin("first", &next.scalar()), last, &step * BATCH];
+                builder.count(firsts, |builder, first| {
+                    let packs =
+                        Vec::from_iter((0..BATCH).map(|turn| pack(builder, &first + &step * turn)));
+                    visit(builder, &packs, &Fit::known(way))?;
+                    builder.write(&next, &(first + &step * BATCH).into())
                 })?;
             }
-            let rest = [next.scalar(), end.clone(), step.clone()];
-            builder.count(rest, |builder, first| visit(builder, &first, 1))
+            builder.count([next.scalar(), end.clone(), step.clone()], |builder, index| {
+                let pack = pack(builder, index);
+                let fit = body.fit(builder, &pack.number, &Expr::constant(true));
+                visit(builder, &[pack], &fit)
+            })
         })
     }
 
     /// Writes down `build(k)` for each item of a pack that has a total of its own.
-    fn for_each_item(&self, builder: &mut Builder, build: impl Fn(&mut Builder, usize) -> Lowered) -> Lowered {
+    fn for_each_item(
+        &self,
+        builder: &mut Builder,
+        build: impl Fn(&mut Builder, usize) -> Lowered,
+    ) -> Lowered {
         build(builder, 0)?;
         builder.when(!self.is_along.clone(), |builder| {
             (1..self.body.formula.width()).try_fold(Value::UNIT, |_, k| build(builder, k))
@@ -300,17 +257,20 @@ impl Thread {
     /// Gives each lane the total of all the job's lanes, for item `k`. Every thread gets here.
     fn combine_lanes(&self, builder: &mut Builder, k: usize) -> Lowered {
         builder.count([0.into(), self.plan.lane_bits.clone(), 1.into()], |builder, round| {
-            let distance = builder.pin("distance", &(Expr::from(1) << (round + &self.plan.unit_bits)));
+            let distance =
+                builder.pin("distance", &(Expr::from(1) << (round + &self.plan.unit_bits)));
             builder.either(distance.clone().is_below(WARP_SIZE), |builder, is_in_warp| {
                 for Total { reduction, items, shared, .. } in &self.totals {
                     let other = if is_in_warp {
                         let own = builder.flatten(reduction.value, &items[k]);
-                        let mut parts = own.into_iter().map(|part| shuffle(builder, part, &distance));
+                        let mut parts =
+                            own.into_iter().map(|part| shuffle(builder, part, &distance));
                         Value::assemble(reduction.value, &mut parts)
                     } else {
                         builder.write(&builder.element(shared, self.thread.clone()), &items[k])?;
                         builder.push(Stmt::Barrier(builder.site()));
-                        let other = builder.read(&builder.element(shared, &self.thread ^ &distance));
+                        let other =
+                            builder.read(&builder.element(shared, &self.thread ^ &distance));
                         builder.push(Stmt::Barrier(builder.site()));
                         other
                     };
@@ -327,7 +287,10 @@ impl Thread {
         let count: usize = self.totals.iter().map(|it| it.reduction.value.count()).sum();
         let first = ((split * &self.plan.jobs + &self.job) * items + k) * count;
         let mut words = (0..count).map(|word| builder.element(&self.parts, &first + word));
-        self.totals.iter().map(|it| words.by_ref().take(it.reduction.value.count()).collect()).collect()
+        self.totals
+            .iter()
+            .map(|it| words.by_ref().take(it.reduction.value.count()).collect())
+            .collect()
     }
 
     /// Publishes the block's totals, and returns whether it is the last of its splits to do so.
@@ -349,7 +312,9 @@ impl Thread {
         let counter = builder.element(&self.counters, self.group.clone());
         let order = Order { acquires: true, releases: true, ..Order::RELAXED };
         let earlier = builder.sequentially(true, |builder| builder.atomic(&counter, one, order))?;
-        Ok(builder.pin("is_last", &(earlier.scalar().cast(ScalarType::U64) + 1).equals(splits)).into())
+        Ok(builder
+            .pin("is_last", &(earlier.scalar().cast(ScalarType::U64) + 1).equals(splits))
+            .into())
     }
 
     /// Replaces the totals with those of all splits. Every thread of the block gets here.
@@ -393,6 +358,11 @@ fn shuffle(builder: &mut Builder, value: Expr, distance: &Expr) -> Expr {
     let result = builder.var("other", value.ty(), false);
     let (lane, width) = (distance.clone().cast(ScalarType::U32), Expr::constant(WARP_SIZE as u32));
     let exchange = Exchange::Shuffle { mode: Shuffle::Xor, value, lane, width };
-    builder.push(Stmt::Warp { result, mask: Expr::constant(u32::MAX), exchange, site: builder.site() });
+    builder.push(Stmt::Warp {
+        result,
+        mask: Expr::constant(u32::MAX),
+        exchange,
+        site: builder.site(),
+    });
     from_word(Expr::Var(result), ty)
 }

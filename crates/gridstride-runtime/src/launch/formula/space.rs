@@ -148,6 +148,7 @@ fn guide(formula: &Formula, operands: &[Operand<'_>]) -> Option<usize> {
         let Operand { shape, strides, .. } = operands[position];
         shape.iter().zip(strides).filter(|it| *it.1 != 0).map(|it| it.0).product::<usize>()
     };
-    let loads = formula.steps[..formula.closing].iter().filter(|it| matches!(it.step, Step::Load(_)));
+    let loads =
+        formula.steps[..formula.closing].iter().filter(|it| matches!(it.step, Step::Load(_)));
     loads.map(|it| it.operand).rev().max_by_key(size)
 }

@@ -1,0 +1,18 @@
+import doctest
+from pathlib import Path
+
+import pytest
+
+import gridstride as gs
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_examples_print_what_they_show(page):
+    results = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
+    assert results.attempted > 0 and results.failed == 0
+
+
+def test_the_modules_own_example():
+    assert doctest.testmod(gs) == (0, 3)
