@@ -124,7 +124,8 @@ def full(
     device: DeviceLike | None = None,
 ) -> Array:
     """`fill_value` in each element."""
-    return _core.full(device, shape, fill_value, dtype)
+    own = getattr(fill_value, "dtype", None)
+    return _core.full(device, shape, fill_value, own if dtype is None else dtype)
 
 
 def zeros_like(

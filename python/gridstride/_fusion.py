@@ -1,7 +1,10 @@
 """Functions of arrays as single kernels."""
 
+import copy
 import functools
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -14,11 +17,18 @@ Results = TypeVar("Results")
 
 
 def _map_arrays(change: Callable[[Any], Any], value: Any) -> Any:
-    """`value`, with each array in its tuples, lists and dictionaries changed."""
+    """`value`, with each array in its tuples, lists, dictionaries and records changed."""
     if isinstance(value, Array | np.ndarray):
         return change(value)
     if isinstance(value, dict):
-        return {key: _map_arrays(change, item) for key, item in value.items()}
+        changed = copy.copy(value)
+        changed.update((key, _map_arrays(change, item)) for key, item in value.items())
+        return changed
+    if isinstance(value, SimpleNamespace) or (is_dataclass(value) and not isinstance(value, type)):
+        record = copy.copy(value)
+        for name in [it.name for it in fields(value)] if is_dataclass(value) else vars(value):
+            object.__setattr__(record, name, _map_arrays(change, getattr(value, name)))
+        return record
     if isinstance(value, tuple | list):
         make = getattr(value, "_make", tuple if isinstance(value, tuple) else list)
         return make(_map_arrays(change, item) for item in value)

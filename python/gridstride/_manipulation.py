@@ -129,6 +129,8 @@ def pad(
     widths = [tuple(pair) for pair in np.broadcast_to(pad_width, (x.ndim, 2)).tolist()]
     if mode == "constant":
         return _core.pad_with(x, widths, constant_values)
+    if mode not in ("edge", "reflect", "symmetric", "wrap"):
+        raise ValueError(f"pad: {mode!r} is not constant, edge, reflect, symmetric or wrap")
     return _core.pad(x, widths, mode)
 
 

@@ -14,8 +14,17 @@ def unpickle(device: str, shape: tuple[int, ...], dtype: str, data: bytes) -> Ar
 def _reduction(name: str) -> Any:
     function = getattr(_reductions, name)
 
-    def method(self: Array, axis: Any = None, **options: Any) -> Any:
-        return function(self, axis=axis, **options)
+    # NumPy's functions call these methods with `dtype`, `out` and `ddof`.
+    def method(
+        self: Array, axis: Any = None, dtype: Any = None, out: None = None, **options: Any
+    ) -> Any:
+        if out is not None:
+            raise TypeError(f"{name}: takes no `out`")
+        if "ddof" in options:
+            options["correction"] = options.pop("ddof")
+        if name in ("sum", "prod"):
+            return function(self, axis=axis, dtype=dtype, **options)
+        return function(self if dtype is None else _core.astype(self, dtype), axis=axis, **options)
 
     method.__name__, method.__doc__ = name, function.__doc__
     return method

@@ -68,6 +68,8 @@ def searchsorted(
     sorter: Array | None = None,
 ) -> Array:
     """Where each element of `x2` would go into `x1`, which ascends, or which `sorter` sorts."""
+    if sorter is not None and len(sorter) != len(x1):
+        raise ValueError(f"searchsorted: the sorter has {len(sorter)} indices, not {len(x1)}")
     keys = x1 if sorter is None else _core.take(x1, sorter, 0)
     return _core.searchsorted(keys, _beside(x2, keys), side)
 
@@ -121,6 +123,8 @@ def histogram(
 
     `bins` is the edges, or a number of equal parts of `range`, which by default is that of `x`.
     """
+    if isinstance(bins, str):
+        raise TypeError("histogram: `bins` is a number or the edges, not the name of a rule")
     if isinstance(bins, numbers.Integral):
         counts, edges = _core.histogram(x, bins, range, weights)
     else:

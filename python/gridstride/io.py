@@ -4,7 +4,7 @@ A save replaces the old file only when the new one is whole. Nothing is ever unp
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -25,22 +25,26 @@ def _format(operation: str, path: PathLike) -> str:
     return suffix
 
 
-def load(path: PathLike, /, *, device: DeviceLike | None = None) -> Array | dict[str, Array]:
-    """The array of a .npy file, or the named arrays of a .npz or .safetensors file."""
+def load(
+    path: PathLike, /, *, device: DeviceLike | None = None, names: Sequence[str] | None = None
+) -> Array | dict[str, Array]:
+    """The array of a .npy file, or those of a .npz or .safetensors file: all, or these `names`."""
     match _format("load", path):
+        case ".npy" if names is not None:
+            raise ValueError("load: a .npy file has no names")
         case ".npy":
             return _core.load_npy(device, path)
         case ".npz":
-            return dict(_core.load_npz(device, path))
+            return dict(_core.load_npz(device, path, names))
         case _:
-            return load_safetensors(path, device=device)[0]
+            return load_safetensors(path, device=device, names=names)[0]
 
 
 def load_safetensors(
-    path: PathLike, /, *, device: DeviceLike | None = None
+    path: PathLike, /, *, device: DeviceLike | None = None, names: Sequence[str] | None = None
 ) -> tuple[dict[str, Array], dict[str, str]]:
-    """The named arrays of a safetensors file, and its metadata."""
-    arrays, metadata = _core.load_safetensors(device, path)
+    """What `load` gives for a safetensors file of any name, and its metadata."""
+    arrays, metadata = _core.load_safetensors(device, path, names)
     return dict(arrays), dict(metadata)
 
 

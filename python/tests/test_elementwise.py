@@ -176,7 +176,10 @@ def test_clip_and_where(device):
 
 def test_numpy_scalars_and_lists_are_operands(device):
     x = gs.asarray([1.0, 2.0], dtype=gs.float32, device=device)
-    assert (np.float64(2) * x + np.int8(1)).dtype is gs.float32
+    assert (np.float64(2) * x).dtype is gs.float64
+    assert (gs.astype(x, gs.int8) * np.int64(100)).tolist() == [100, 200]
+    assert gs.full(2, np.float32(1)).dtype == np.float32 == x.dtype == "float32"
+    assert [it.tolist() for it in divmod(5, x)] == [[5, 2], [0, 1]]
     assert (x + [1, 2]).tolist() == [2, 4]
     assert operator.eq(x, None) is False
 
@@ -200,3 +203,18 @@ def test_mistakes_are_ordinary_exceptions(device):
     with pytest.raises(ValueError, match="too large"):
         gs.zeros((2**32, 2**32), device=device)
     assert gs.sum(gs.ones(10, device=device)).item() == 10
+
+
+def test_integers_that_do_not_fit_do_not_wrap(device):
+    x = gs.asarray([1, 5], dtype=gs.uint8, device=device)
+    with pytest.raises(OverflowError):
+        x[:] = [300, -1]
+    with pytest.raises(TypeError, match="int64 in an array of uint8"):
+        x += gs.asarray([300], device=device)
+    assert gs.clip(x, gs.asarray([300], device=device)).tolist() == [255, 255]
+
+
+def test_numpys_functions_take_our_arrays():
+    x = gs.asarray([1.0, 2.0, 6.0], device="cpu")
+    found = [np.sum(x), np.mean(x), np.max(x), np.any(x), np.var(x, ddof=1), np.argmax(x)]
+    assert [float(it) for it in found] == [9, 3, 6, 1, 7, 2]

@@ -42,6 +42,13 @@ def test_what_cannot_be_shared_is_copied():
         gs.asarray(["a"])
 
 
+def test_any_byte_but_zero_is_true(device):
+    mask = gs.asarray(np.array([2, 255, 0], "u1").view(bool), device=device)
+    assert gs.arange(3, device=device)[mask].tolist() == [0, 1]
+    assert (gs.sum(mask).item(), (~mask).tolist()) == (2, [False, False, True])
+    assert gs.where(mask, 1, 0).tolist() == mask[[0, 1, 2]].astype(int).tolist() == [1, 1, 0]
+
+
 def test_read_only_memory_stays_so():
     overlapping = np.lib.stride_tricks.as_strided(np.arange(3), (2, 2), (8, 8))
     for source in (np.frombuffer(bytes(16)), overlapping):
@@ -113,6 +120,22 @@ def test_a_forked_child_computes():
         print(first[0], second[0], work(0)[0], first[1] != second[1])
     """
     assert run_script(script, GRIDSTRIDE_DEVICE="cpu").split() == ["4194304.0"] * 3 + ["True"]
+
+
+def test_a_fork_while_another_thread_writes():
+    script = """
+        import os, signal, threading
+        x = gs.zeros(2_000_000)
+        threading.Thread(target=lambda: [x.__iadd__(1) for _ in range(300)], daemon=True).start()
+        for _ in range(5):
+            if os.fork() == 0:
+                signal.alarm(20)
+                x[0] = gs.mean(x)
+                os._exit(0)
+            print(os.wait()[1], flush=True)
+        os._exit(0)
+    """
+    assert run_script(script, GRIDSTRIDE_DEVICE="cpu").split() == ["0"] * 5
 
 
 def test_a_forked_child_cannot_use_the_gpu(gpu):

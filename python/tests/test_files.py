@@ -75,6 +75,28 @@ def test_a_header_that_promises_too_much(shape, tmp_path):
             gs.load(path)
 
 
+def test_headers_as_others_write_them(tmp_path):
+    def load(text):
+        start = b"\x93NUMPY\1\0" + struct.pack("<H", len(text))
+        (tmp_path / "x.npy").write_bytes(start + text.encode() + bytes(48))
+        return gs.load(tmp_path / "x.npy")
+
+    assert load("{'descr': '=f8', 'fortran_order': False, 'shape': (2L, 3L), }").shape == (2, 3)
+    assert load('{"shape":(6,),"fortran_order":True,"descr":"f8"}').shape == (6,)
+    with pytest.raises(ValueError, match="not a NumPy file"):
+        load("{'descr':" + "[" * 40 + "]" * 40 + "}")
+
+
+def test_names_pick_among_the_arrays(tmp_path):
+    np.savez(tmp_path / "x.npz", title="text", b=[1, 2])
+    gs.save(tmp_path / "x.safetensors", {"a": gs.zeros(5), "b": gs.asarray([1, 2])})
+    for path in tmp_path.iterdir():
+        loaded = gs.load(path, names=["b"])
+        assert (list(loaded), loaded["b"].tolist()) == (["b"], [1, 2])
+        with pytest.raises(ValueError, match="no array named `c`"):
+            gs.load(path, names=["c"])
+
+
 def test_files_that_hold_no_arrays(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}]))
     np.save(tmp_path / "text.npy", np.array(["a"]))

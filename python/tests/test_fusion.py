@@ -1,6 +1,9 @@
+import dataclasses
+from collections import defaultdict
+
 import numpy as np
 import pytest
-from support import most_elements, profile_of, random_shape, same, strided
+from support import most_elements, profile_of, random_shape, run_script, same, strided
 
 import gridstride as gs
 
@@ -67,6 +70,34 @@ def update(x):
 def test_what_one_kernel_cannot_do_is_refused(function):
     with pytest.raises(TypeError, match="fused"):
         gs.fuse(function)(gs.ones((2, 2)))
+
+
+def test_an_array_that_changes_before_the_kernel_runs_is_refused():
+    state = gs.zeros(3)
+
+    def step(x):
+        y = x + state
+        state[...] = 100
+        return y
+
+    with pytest.raises(TypeError, match="was written"):
+        gs.fuse(step)(gs.ones(3))
+
+
+def test_containers_keep_their_types():
+    record = dataclasses.make_dataclass("Record", ["x"], frozen=True)
+    found = gs.fuse(lambda it: record(it["x"] + it["missing"]))(defaultdict(int, x=gs.ones(1)))
+    assert found.x.tolist() == [1]
+
+
+def test_a_long_chain_fits_a_small_stack():
+    script = """
+        import threading
+        threading.stack_size(128 << 10)
+        chain = gs.fuse(lambda a: sum(a for _ in range(990)))
+        threading.Thread(target=lambda: print(chain(gs.ones(1, device="cpu")))).start()
+    """
+    assert run_script(script) == "[990.]\n"
 
 
 SCRIPT = """

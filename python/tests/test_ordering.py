@@ -94,3 +94,15 @@ def test_random_arrays(device):
     assert scipy.stats.chisquare(np.bincount(small + 2, minlength=5)).pvalue > 0.01
     assert sorted(order) == list(range(1000)) != list(order)
     assert 0.99 < halves.max() < 1
+
+
+def test_members_that_no_dtype_holds_together(device):
+    x = gs.asarray([2**53 + 1, -1, 5], device=device)
+    members = gs.asarray([2**53, 2**53 + 1, 2**64 - 1], dtype=gs.uint64, device=device)
+    assert gs.isin(x, members).tolist() == [True, False, False]
+    assert gs.isin(members, x).tolist() == [False, True, False]
+
+
+def test_complex_nans_come_last(device):
+    x = gs.asarray([complex(NAN, 0), complex(1, NAN), 2, 1], device=device)
+    assert gs.sort(x)[:2].tolist() == [1, 2]

@@ -17,7 +17,7 @@ mod host;
 
 use gridstride_kernels::DType;
 use gridstride_kernels::by_dtype::{self, Product, Run};
-use gridstride_runtime::{DeviceId, Result, Stream};
+use gridstride_runtime::{DeviceId, Memory, Result, Stream};
 
 fn is_gpu(stream: &Stream) -> bool {
     matches!(stream.device(), DeviceId::Cuda(_))
@@ -54,7 +54,9 @@ pub unsafe fn multiply(stream: &Stream, product: Product<'_>) -> Result<()> {
         match has_blas(stream, product.out.dtype) {
             false => by_dtype::multiply(stream, product),
             true if is_gpu(stream) => cuda::blas::multiply(stream, product),
-            true => host::multiply(product),
+            true => Memory::use_on_host("matmul", product.factors.map(|it| it.memory), || {
+                host::multiply(product)
+            }),
         }
     }
 }
@@ -130,7 +132,9 @@ pub unsafe fn factorise(
         if is_gpu(stream) {
             cuda::solver::factorise(stream, matrices, task)
         } else {
-            host::factorise(matrices, task)
+            Memory::use_on_host("factorise", [matrices.run.memory], || {
+                host::factorise(matrices, task)
+            })
         }
     }
 }
@@ -167,7 +171,7 @@ pub unsafe fn transform(
         if is_gpu(stream) {
             cuda::fft::transform(stream, kind, sizes, x, out)
         } else {
-            host::transform(kind, sizes[0], x, out)
+            Memory::use_on_host("fft", [x.memory], || host::transform(kind, sizes[0], x, out))
         }
     }
 }

@@ -8,16 +8,22 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyTuple, PyType};
+use pyo3::types::{
+    PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyRange, PyTuple, PyType,
+};
 
 use crate::array::PyArray;
 use crate::device::{self, PyDevice};
 use crate::dtype;
 
-/// A Python number, or a NumPy scalar.
+fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static NUMPY_SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    object.is_instance(NUMPY_SCALAR.import(object.py(), "numpy", "generic")?)
+}
+
+/// A Python number, or the value of a NumPy scalar.
 #[inline]
 pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Number>> {
-    static NUMPY_SCALAR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     Ok(Some(if let Ok(value) = object.cast::<PyFloat>() {
         Number::Float(value.value())
     } else if let Ok(value) = object.cast::<PyBool>() {
@@ -31,7 +37,7 @@ pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Number>> {
         Number::Int(object.extract::<i64>().map(i128::from).or_else(wide)?)
     } else if let Ok(value) = object.cast::<PyComplex>() {
         Number::Complex(Complex::new(value.real(), value.imag()))
-    } else if object.is_instance(NUMPY_SCALAR.import(object.py(), "numpy", "generic")?)? {
+    } else if is_numpy_scalar(object)? {
         // A long double's item is itself.
         let item = object.call_method0("item")?;
         return if item.get_type().is(object.get_type()) { Ok(None) } else { number(&item) };
@@ -40,13 +46,24 @@ pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Number>> {
     }))
 }
 
-/// What `asarray` makes of something else than one of our arrays. A list goes to `device`.
-pub fn converted(object: &Bound<'_, PyAny>, device: Option<DeviceId>) -> PyResult<Array> {
+/// What `asarray` makes of something else than one of our arrays.
+pub fn converted(
+    object: &Bound<'_, PyAny>,
+    device: Option<DeviceId>,
+    dtype: Option<DType>,
+) -> PyResult<Array> {
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let (py, options) = (object.py(), PyDict::new(object.py()));
     options.set_item("device", device.map(PyDevice))?;
+    options.set_item("dtype", dtype.map(DType::name))?;
     let array = AS_ARRAY.import(py, "gridstride", "asarray")?.call((object,), Some(&options))?;
     Ok(array.cast::<PyArray>()?.get().0.clone())
+}
+
+pub fn is_list(object: &Bound<'_, PyAny>) -> bool {
+    object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>()
+        || object.is_instance_of::<PyRange>()
 }
 
 /// An operand of an element-wise function.
@@ -65,18 +82,21 @@ impl<'a> Held<'a> {
         if let Ok(array) = object.cast_exact::<PyArray>() {
             return Ok(Some(Self::Operand(Operand::Array(&array.get().0))));
         }
-        if let Some(number) = number(object)? {
+        // As in NumPy, its scalars have a dtype, and Python's numbers have none.
+        let is_plain =
+            object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>();
+        let is_scalar = !is_plain && is_numpy_scalar(object)?;
+        if !is_scalar && let Some(number) = number(object)? {
             return Ok(Some(Self::Operand(Operand::Number(number))));
         }
-        let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
         // Another library's array stays where it is, so that it is not copied unasked.
-        let device = match is_list {
+        let device = match is_scalar || is_list(object) {
             true => device(),
             false if object.hasattr("__array_interface__")? => Some(DeviceId::Cpu),
             false if object.hasattr("__dlpack__")? => None,
             false => return Ok(None),
         };
-        Ok(Some(Self::Converted(Box::new(converted(object, device)?))))
+        Ok(Some(Self::Converted(Box::new(converted(object, device, None)?))))
     }
 
     #[inline]
@@ -148,7 +168,7 @@ arguments! {
     DType => |object| dtype::extract(object);
     Device => |object| device::extract(object);
     Bytes => |object| Ok(Bytes(object.cast::<PyBytes>()?.as_bytes().to_vec()));
-    Array => |object| object.cast::<PyArray>().map_or_else(|_| converted(object, None), |array| Ok(array.get().0.clone()));
+    Array => |object| object.cast::<PyArray>().map_or_else(|_| converted(object, None, None), |array| Ok(array.get().0.clone()));
     Either => |object| number(object)?.map_or_else(|| <Array as Take>::take(object).map(Either::Array), |it| Ok(Either::Number(it)));
     Number => |object| match (number(object)?, object.cast::<PyArray>()) {
         (Some(number), _) => Ok(number),
@@ -230,6 +250,14 @@ impl<A: Give, B: Give> Give for (A, B) {
     }
 }
 
+/// A bad argument's error, which starts with the function.
+#[cold]
+pub fn in_function(py: Python<'_>, name: &str, error: PyErr) -> PyErr {
+    let kind = error.get_type(py);
+    let is_plain = kind.is(py.get_type::<PyValueError>()) || kind.is(py.get_type::<PyTypeError>());
+    if is_plain { PyErr::from_type(kind, format!("{name}: {}", error.value(py))) } else { error }
+}
+
 /// Declares `register`, which adds a function for each row. Its body runs without the GIL, and `raise`
 /// turns its error into an exception.
 macro_rules! bindings {
@@ -239,7 +267,8 @@ macro_rules! bindings {
             #[pyo3(signature = ($($arg,)* /))]
             #[allow(clippy::needless_question_mark, clippy::too_many_arguments)]
             fn $name(py: Python<'_>, $($arg: &Bound<'_, PyAny>),*) -> PyResult<Py<PyAny>> {
-                $(let $arg = <$ty as $crate::arguments::Take>::take($arg)?;)*
+                let named = |error| $crate::arguments::in_function(py, stringify!($name), error);
+                $(let $arg = <$ty as $crate::arguments::Take>::take($arg).map_err(named)?;)*
                 let result: Result<$output, _> = py.detach(move || $body);
                 $crate::arguments::Give::give(result.map_err(|error| $raise(&error))?, py)
             }

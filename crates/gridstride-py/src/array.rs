@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyTuple};
 use pyo3::{IntoPyObjectExt, ffi};
 
-use crate::arguments::{Give, Held};
+use crate::arguments::{Give, Held, converted, is_list, number};
 use crate::device::{self, PyDevice};
 use crate::dtype::{self, PyDType};
 use crate::elementwise::{apply, run};
@@ -48,6 +48,15 @@ impl PyArray {
         };
         let (own, other) = (Operand::Array(&self.0), other.operand());
         apply(py, op, &if is_reflected { [other, own] } else { [own, other] })?.into_py_any(py)
+    }
+
+    fn divmod(&self, other: &Any<'_>, is_reflected: bool) -> PyResult<Py<PyAny>> {
+        let quotient = self.binary(&ops::floor_divide, other, is_reflected)?;
+        match quotient.is(other.py().NotImplemented()) {
+            true => Ok(quotient),
+            false => (quotient, self.binary(&ops::remainder, other, is_reflected)?)
+                .into_py_any(other.py()),
+        }
     }
 
     fn update(&self, op: &'static Op, other: &Any<'_>) -> PyResult<()> {
@@ -207,6 +216,14 @@ with_operators! {
         self.update(&ops::pow, other)
     }
 
+    fn __divmod__(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
+        self.divmod(other, false)
+    }
+
+    fn __rdivmod__(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
+        self.divmod(other, true)
+    }
+
     fn __matmul__(&self, other: &Any<'_>) -> PyResult<Py<PyAny>> {
         self.product(other, |other| matmul(&self.0, other))
     }
@@ -243,7 +260,14 @@ with_operators! {
     }
 
     fn __setitem__(&self, key: &Any<'_>, value: &Any<'_>) -> PyResult<()> {
-        let (index, value) = (indexing::items(&self.0, key)?, Held::required(value, || Some(self.0.device()))?);
+        let (index, device) = (indexing::items(&self.0, key)?, Some(self.0.device()));
+        // What is not ours is converted for its destination, so that an integer must fit.
+        let value = if value.is_instance_of::<Self>() || number(value)?.is_some() {
+            Held::required(value, || device)?
+        } else {
+            let dtype = is_list(value).then_some(self.0.dtype());
+            Held::Converted(Box::new(converted(value, device, dtype)?))
+        };
         key.py().detach(|| self.0.set(&index, value.operand())).or_raise()
     }
 

@@ -24,6 +24,20 @@ impl PyDType {
         self.0.size()
     }
 
+    /// NumPy takes this for the dtype.
+    #[getter]
+    fn __numpy_dtype__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.import("numpy")?.call_method1("dtype", (self.0.name(),))
+    }
+
+    fn __eq__(&self, other: &Bound<'_, PyAny>) -> bool {
+        extract(other).is_ok_and(|dtype| dtype == self.0)
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        PyString::new(py, self.0.name()).hash()
+    }
+
     fn __str__(&self) -> &'static str {
         self.0.name()
     }

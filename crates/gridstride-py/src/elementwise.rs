@@ -49,7 +49,7 @@ fn call(op: &'static Op, objects: &[&Bound<'_, PyAny>]) -> PyResult<PyArray> {
     // A condition is always an array, and among numbers alone the first becomes one.
     let is_array = |it: &Operand<'_>| matches!(it, Operand::Array(_));
     if !is_array(&operands[0]) && (objects.len() == 3 || !operands.iter().any(is_array)) {
-        first = converted(objects[0], device())?;
+        first = converted(objects[0], device(), None)?;
         operands[0] = Operand::Array(&first);
     }
     apply(objects[0].py(), op, &operands[..objects.len()])

@@ -24,9 +24,9 @@ fn exception(error: &FileError) -> PyErr {
 bindings! {
     exception;
     load_npy(device: Device, path: PathBuf) -> Array = io::load_npy(&device, path);
-    load_npz(device: Device, path: PathBuf) -> Named<Array> = io::load_npz(&device, path);
-    load_safetensors(device: Device, path: PathBuf) -> (Named<Array>, Named<String>) =
-        io::load_safetensors(&device, path).map(|it| (it.arrays, Vec::from_iter(it.metadata)));
+    load_npz(device: Device, path: PathBuf, names: Option<Vec<String>>) -> Named<Array> = io::load_npz(&device, path, names.as_deref());
+    load_safetensors(device: Device, path: PathBuf, names: Option<Vec<String>>) -> (Named<Array>, Named<String>) =
+        io::load_safetensors(&device, path, names.as_deref()).map(|it| (it.arrays, Vec::from_iter(it.metadata)));
     save_npy(path: PathBuf, x: Array) -> () = io::save_npy(path, &x);
     save_npz(path: PathBuf, arrays: Named<Array>, compresses: bool) -> () = io::save_npz(path, &arrays, compresses);
     save_safetensors(path: PathBuf, arrays: Named<Array>, metadata: Named<String>) -> () =

@@ -4,9 +4,9 @@ use gridstride::array::{Index, Number};
 use gridstride::{Array, DType};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyList, PySlice, PyTuple};
+use pyo3::types::{PyEllipsis, PySlice, PyTuple};
 
-use crate::arguments::{Held, number};
+use crate::arguments::{Held, is_list, number};
 use crate::errors::OrRaise;
 
 /// The items of `array[key]`.
@@ -34,10 +34,16 @@ fn item(array: &Array, object: &Bound<'_, PyAny>) -> PyResult<Index> {
             step: part("step")?.unwrap_or(1),
         });
     }
-    if let Ok(Some(Number::Bool(value))) = number(object) {
-        return Array::full(array.stream(), &[], value, DType::Bool).map(Index::Array).or_raise();
+    match number(object) {
+        Ok(Some(Number::Bool(value))) => {
+            return Array::full(array.stream(), &[], value, DType::Bool)
+                .map(Index::Array)
+                .or_raise();
+        }
+        Ok(Some(Number::Int(_))) => return saturated(object).map(Index::At),
+        _ => {}
     }
-    let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
+    let is_list = is_list(object);
     match Held::new(object, || Some(array.device())).map(|held| held.and_then(Held::into_array)) {
         Ok(Some(indices)) if is_list && indices.size() == 0 => indices.astype(DType::I64).map(Index::Array).or_raise(),
         Ok(Some(indices)) => Ok(Index::Array(indices)),

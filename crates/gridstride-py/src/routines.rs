@@ -222,5 +222,5 @@ bindings! {
 
     traced(x: Array) -> Array = Ok(raw::traced(&x));
     is_traced(x: Array) -> bool = Ok(raw::is_traced(&x));
-    evaluate(arrays: Vec<Array>) -> Vec<Array> = { let mut arrays = arrays; raw::evaluate(&mut arrays).map(|()| arrays) };
+    evaluate(arrays: Vec<Array>) -> Vec<Array> = raw::evaluate(arrays);
 }

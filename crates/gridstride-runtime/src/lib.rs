@@ -24,6 +24,7 @@ pub use buffer::{Buffer, Memory, Offsets, Reduced, Staged};
 pub use cuda::libraries;
 pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};
+pub use fork::PerProcess;
 pub use graph::Graph;
 pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
 pub use launch::{

@@ -108,12 +108,12 @@ pub unsafe fn search(
     })
 }
 
-/// Writes the indices of the `flags` that are true to `out`, which has room for all. It waits, and
+/// Writes the indices of the `flags` that are not zero to `out`, which has room for all. It waits, and
 /// returns their number.
 pub unsafe fn true_indices(stream: &Stream, flags: Run<'_>, out: Run<'_>) -> Result<usize> {
     // SAFETY: the caller's promise.
     unsafe {
-        select::select_indices::<bool, i64, _>(stream, &flags.read()?, NonZero, &mut out.write()?)?
+        select::select_indices::<u8, i64, _>(stream, &flags.read()?, NonZero, &mut out.write()?)?
             .read()
     }
 }

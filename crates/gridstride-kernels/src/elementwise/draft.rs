@@ -1,5 +1,6 @@
 //! Writes down a formula in terms of dtypes, with the conversions between them.
 
+use gridstride_lang::element::ElementType;
 use gridstride_runtime::formula::{Formula, MAX_ARITY, ScalarFunction, Static, Step};
 
 use super::{Instance, Reduce, casts, reductions};
@@ -49,8 +50,14 @@ impl Draft {
 
     /// The elements of an array, which `has_axes` or not.
     pub fn load(&mut self, dtype: DType, has_axes: bool) -> Value {
-        let element = Static(dtype.element());
-        self.push(if has_axes { Step::Load(element) } else { Step::Single(element) }, dtype)
+        self.read(dtype, if has_axes { Step::Load } else { Step::Single })
+    }
+
+    /// A bool is read as a byte, since memory that another library shares may hold any.
+    fn read(&mut self, dtype: DType, step: impl FnOnce(Static<ElementType>) -> Step) -> Value {
+        let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
+        let value = self.push(step(Static(stored.element())), stored);
+        self.convert(value, dtype)
     }
 
     /// The places of the elements of an array without memory.
@@ -61,7 +68,7 @@ impl Draft {
     /// The elements that lie `offset` beyond an array's.
     pub fn gather(&mut self, dtype: DType, offset: Value) -> Value {
         let offset = self.convert(offset, DType::I64);
-        self.push(Step::Gather(Static(dtype.element()), offset.step), dtype)
+        self.read(dtype, |element| Step::Gather(element, offset.step))
     }
 
     /// `value`, rounded to `dtype`. A complex one loses its imaginary part on the way to a real one.

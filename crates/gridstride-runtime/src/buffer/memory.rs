@@ -8,7 +8,7 @@ use gridstride_lang::param::Region;
 use gridstride_lang::view::{BufferView, RowMajor};
 
 use super::{Allocation, Buffer};
-use crate::{Result, Stream};
+use crate::{Result, Stream, profile};
 
 /// Bytes on a device. Whoever shares them keeps a write apart from every other access.
 pub struct Memory(pub(crate) Arc<Allocation>);
@@ -53,6 +53,22 @@ impl Memory {
         self.0.is_lent.store(true, Ordering::Relaxed);
         // SAFETY: the caller's promise.
         consumer.map_or(Ok(()), |consumer| unsafe { cuda.precede(consumer) })
+    }
+
+    /// Runs `work`, which reaches the host's `memories` by their addresses, while no graph does.
+    #[inline]
+    pub fn use_on_host<'a, T>(
+        name: &str,
+        memories: impl IntoIterator<Item = &'a Self>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let mut is_replayed = false;
+        for memory in memories {
+            assert!(memory.stream().as_cuda().is_none(), "the memory is the host's");
+            is_replayed |= memory.0.may_be_replayed();
+        }
+        let _alone = is_replayed.then(Allocation::exclude_replays);
+        profile::on_host("kernel", name, String::new, work)
     }
 
     /// The stream that it was made on.

@@ -2,7 +2,7 @@
 //!
 //! On a GPU the tiles of a chain are the leaves of a tree with 32 children to a node, and the last
 //! child of a node publishes the node's total. What comes before a tile is then its earlier
-//! siblings on each level, so no tile waits for one that is itself waiting. Like CUB's scan, this
+//! siblings on each level, so a wait leads through at most one tile on each. Like CUB's scan, this
 //! relies on a GPU starting its blocks in the order of their numbers.
 //!
 //! On a CPU the tiles take turns.

@@ -132,7 +132,8 @@ pub fn apply_into(op: &'static Op, operands: &[Operand<'_>], out: &Array) -> Res
     let plan @ (typing, _) = plan(op, operands, Some(out.dtype))?;
     let (result, dtype) = (typing.instance.result, out.dtype);
     ensure!(
-        Kind::of(result) <= Kind::of(dtype),
+        Kind::of(result) <= Kind::of(dtype)
+            && !(result.is_signed_integer() && dtype.is_integer() && !dtype.is_signed_integer()),
         DType,
         "{name}: cannot store a result of {result} in an array of {dtype}"
     );

@@ -7,7 +7,12 @@ use rustc_hash::FxHashMap;
 use super::axes::has;
 use super::storage::locked;
 use super::trace::{Closing, Kind, Node, Term};
-use super::{Array, Data, PerAxis, Result};
+use super::{Array, Data, PerAxis, Result, ensure};
+
+/// The name of the kernels of users' functions.
+pub const USERS: &str = "fused";
+/// The most arrays in a kernel, so that their strides fit into a GPU's arguments.
+const MAX_ARRAYS: usize = 40;
 
 /// One kernel under construction.
 #[derive(Default)]
@@ -20,6 +25,7 @@ struct Kernel {
     totals: FxHashMap<*const Node, Total>,
     /// Once it closes, the reduced axes that the arrays lack, counted from the end.
     missing: u64,
+    is_stale: bool,
 }
 
 enum Bound {
@@ -29,6 +35,7 @@ enum Bound {
 }
 
 /// Replaces each traced array with its values. Those that run over the same indices share a kernel.
+/// After an error, the arrays must be dropped.
 pub fn evaluate(name: &'static str, arrays: &mut [Array]) -> Result<()> {
     for array in arrays.iter_mut() {
         if let Data::Argument(storage) = &array.data {
@@ -129,11 +136,29 @@ impl Kernel {
         }
     }
 
+    /// Writes down what `array` needs, in a loop: recursion could overflow a small stack.
     fn value(&mut self, array: &Array) -> Value {
-        let Some(node) = array.node() else { return self.load(array) };
-        if let Some(known) = self.values.get(&std::ptr::from_ref(node)) {
-            return *known;
+        let Some(root) = array.node() else { return self.load(array) };
+        let mut pending = vec![array];
+        while let Some(&array) = pending.last() {
+            let is_known = |it: &Array| {
+                it.node().is_none_or(|node| self.values.contains_key(&std::ptr::from_ref(node)))
+            };
+            let Some(node) = array.node().filter(|_| !is_known(array)) else { break };
+            match node.arrays().find(|it| !is_known(it) && !matches!(node.kind, Kind::Reduce(_))) {
+                Some(needed) => pending.push(needed),
+                None => {
+                    self.compute(node, array);
+                    pending.pop();
+                }
+            }
         }
+        self.values[&std::ptr::from_ref(root)]
+    }
+
+    /// Writes down the node of `array`, whose arguments are known or are no nodes.
+    fn compute(&mut self, node: &Node, array: &Array) {
+        self.is_stale |= node.is_stale();
         let value = match (&node.kind, &node.args[..]) {
             (Kind::Call(instance), args) => {
                 let args = Vec::from_iter(args.iter().map(|term| self.term(term)));
@@ -153,7 +178,6 @@ impl Kernel {
             }
         };
         self.values.insert(node, value);
-        value
     }
 
     fn load(&mut self, array: &Array) -> Value {
@@ -184,10 +208,7 @@ impl Kernel {
                     (self.term(&node.args[0]), node.args.get(1).map(|it| self.term(it)));
                 self.totals.insert(key, self.draft.reduce(reduce, value, index));
             } else {
-                pending.extend(node.args.iter().filter_map(|term| match term {
-                    Term::Array(array) => array.node(),
-                    Term::Scalar(..) => None,
-                }));
+                pending.extend(node.arrays().filter_map(Array::node));
             }
         }
     }
@@ -228,6 +249,18 @@ impl Kernel {
                 }
             });
         }
+        ensure!(
+            uses.len() <= MAX_ARRAYS,
+            Fusion,
+            "{name}: a kernel reads and writes at most {MAX_ARRAYS} arrays, not {}",
+            uses.len()
+        );
+        // Between the steps of one of our own routines, only another thread can write.
+        ensure!(
+            !self.is_stale || name != USERS,
+            Fusion,
+            "fused: an array was written after the function had used it, but before its kernel ran"
+        );
         let formula = self.draft.finish(name);
         // SAFETY: the caller's promise, and the locks.
         locked(name, &mut uses, || unsafe { Ok(formula.launch(stream, indices, &operands)?) })

@@ -8,7 +8,7 @@ use gridstride_runtime::Memory;
 
 use super::layout::dense_strides;
 use super::storage::Storage;
-use super::{Array, Data, Operand, Result, eager, ensure};
+use super::{Array, Data, Operand, Result, eager, ensure, evaluate};
 use crate::{DType, Stream};
 
 /// Where another library's array is.
@@ -121,7 +121,7 @@ pub fn is_traced(array: &Array) -> bool {
     array.is_traced()
 }
 
-/// Replaces the results of such a function with their values.
-pub fn evaluate(arrays: &mut [Array]) -> Result<()> {
-    super::evaluate::evaluate("fused", arrays)
+/// The values of the results of such a function.
+pub fn evaluate(mut arrays: Vec<Array>) -> Result<Vec<Array>> {
+    evaluate::evaluate(evaluate::USERS, &mut arrays).map(|()| arrays)
 }

@@ -1,9 +1,10 @@
 //! The memory that views share, and the locks that keep a write apart from all other access.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use gridstride_kernels::by_dtype::Run;
-use gridstride_runtime::Memory;
+use gridstride_runtime::{Memory, PerProcess};
 use smallvec::SmallVec;
 
 use super::{Array, Data, Result, ensure, fail};
@@ -11,7 +12,9 @@ use super::{Array, Data, Result, ensure, fail};
 pub struct Storage {
     pub memory: Memory,
     /// An operation holds the lock while it runs, or on a GPU while it is queued, and others wait.
-    loans: RwLock<Loans>,
+    loans: PerProcess<RwLock<Loans>>,
+    /// How often it has been locked for writing.
+    writes: AtomicUsize,
 }
 
 /// The borrows that users hold. Nothing waits for those, since it might be in their own thread.
@@ -30,12 +33,16 @@ pub enum Guard<'a> {
 impl Storage {
     #[inline]
     pub fn new(memory: Memory) -> Self {
-        Self { memory, loans: RwLock::default() }
+        Self { memory, loans: PerProcess::default(), writes: AtomicUsize::new(0) }
+    }
+
+    pub fn note_write(&self) {
+        self.writes.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Waits for the operations in progress.
     pub fn loans(&self) -> RwLockWriteGuard<'_, Loans> {
-        self.loans.write().unwrap_or_else(PoisonError::into_inner)
+        self.loans.get().write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -66,10 +73,11 @@ pub fn locked<T>(
         guards.push(match same[0] {
             (storage, true) => {
                 let loans = storage.loans();
+                storage.note_write();
                 loans.allow(name, true).map(|()| Guard::Write(loans))?
             }
             (storage, false) => {
-                let loans = storage.loans.read().unwrap_or_else(PoisonError::into_inner);
+                let loans = storage.loans.get().read().unwrap_or_else(PoisonError::into_inner);
                 loans.allow(name, false).map(|()| Guard::Read(loans))?
             }
         });
@@ -113,9 +121,19 @@ impl Array {
             Data::Stored(storage) => Ok(storage),
             _ => fail!(
                 Fusion,
-                "{name}: cannot be fused: a fused function takes views of its arguments, computes \
-                 element by element, and may close with reductions"
+                "{name}: cannot be fused, nor used on a value from inside a fused function: that may take \
+                 views of its arguments, compute element by element, and close with reductions of one pass"
             ),
+        }
+    }
+
+    /// A number that changes with each write to the storage.
+    pub(crate) fn version(&self) -> usize {
+        match &self.data {
+            Data::Stored(storage) | Data::Argument(storage) => {
+                storage.writes.load(Ordering::Relaxed)
+            }
+            _ => 0,
         }
     }
 

@@ -6,12 +6,12 @@ use gridstride_kernels::elementwise::{Instance, Op, Reduce};
 
 use super::axes::has;
 use super::eager::Typing;
-use super::evaluate::evaluate;
+use super::evaluate::{USERS, evaluate};
 use super::layout::dense_strides;
 use super::{Array, Axes, Data, Operand, PerAxis, Result, ensure};
 use crate::{DType, Stream};
 
-/// The longest chain of operations, which is evaluated and dropped by recursion.
+/// The longest chain of operations. A longer one is a loop that should not be in one kernel.
 const MAX_DEPTH: usize = 1000;
 
 /// An operation that has been noted.
@@ -22,6 +22,32 @@ pub struct Node {
     /// If it is a reduction, or depends on one.
     pub closes: Option<Closing>,
     depth: usize,
+    /// The sum of its arrays' versions, when it was noted.
+    version: usize,
+}
+
+impl Node {
+    pub fn arrays(&self) -> impl DoubleEndedIterator<Item = &Array> {
+        self.args.iter().filter_map(Term::array)
+    }
+
+    /// Whether one of its arrays has been written since.
+    pub fn is_stale(&self) -> bool {
+        self.version != self.arrays().map(Array::version).sum::<usize>()
+    }
+}
+
+/// In a loop, since recursion down a long chain could overflow a small stack.
+impl Drop for Node {
+    fn drop(&mut self) {
+        while let Some(term) = self.args.pop() {
+            if let Term::Array(Array { data: Data::Computed(node), .. }) = term
+                && let Some(mut node) = Arc::into_inner(node)
+            {
+                self.args.append(&mut node.args);
+            }
+        }
+    }
 }
 
 pub enum Kind {
@@ -37,6 +63,12 @@ pub enum Kind {
 pub enum Term {
     Array(Array),
     Scalar(DType, [u64; 2]),
+}
+
+impl Term {
+    fn array(&self) -> Option<&Array> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
 }
 
 /// What a reduction runs over.
@@ -83,7 +115,7 @@ pub fn fuse<const N: usize, const M: usize>(
     arrays: [&Array; N],
     function: impl FnOnce([&Array; N]) -> Result<[Array; M]>,
 ) -> Result<[Array; M]> {
-    fuse_as("fused", arrays, function)
+    fuse_as(USERS, arrays, function)
 }
 
 /// As [`fuse`], with a name for the kernel. Within a function that is being fused, it joins that.
@@ -132,10 +164,7 @@ fn note(
     (shape, dtype): (&[usize], DType),
     reduces: Option<Closing>,
 ) -> Result<Array> {
-    let arrays = || {
-        args.iter()
-            .filter_map(|term| if let Term::Array(array) = term { Some(array) } else { None })
-    };
+    let arrays = || args.iter().filter_map(Term::array);
     let nodes = || arrays().filter_map(Array::node);
     let mut closings = nodes().filter_map(|node| node.closes.as_ref());
     let closes = closings.next();
@@ -154,7 +183,8 @@ fn note(
         "{name}: a fused function chains at most {MAX_DEPTH} operations"
     );
     let stream = arrays().next().expect("an operation has an array").stream().clone();
-    let node = Node { stream, kind, closes: reduces.or(closes.cloned()), args, depth };
+    let version = arrays().map(Array::version).sum();
+    let node = Node { version, stream, kind, closes: reduces.or(closes.cloned()), args, depth };
     let (data, strides) = (Data::Computed(Arc::new(node)), dense_strides(shape)?);
     Ok(Array { data, dtype, shape: shape.into(), strides, origin: 0, is_writable: false })
 }

@@ -43,6 +43,9 @@ impl<'a, T: HasDType> Loan<'a, T> {
         let storage = array.storage(name)?;
         let mut loans = storage.loans();
         loans.allow(name, writes)?;
+        if writes {
+            storage.note_write();
+        }
         loans.has_writer = writes;
         loans.readers += usize::from(!writes);
         Ok(Self { array, storage, writes, element: PhantomData })
@@ -94,7 +97,8 @@ impl<T> Drop for Loan<'_, T> {
     fn drop(&mut self) {
         let mut loans = self.storage.loans();
         loans.has_writer = false;
-        loans.readers -= usize::from(!self.writes);
+        // A forked child has forgotten the loan.
+        loans.readers = loans.readers.saturating_sub((!self.writes).into());
     }
 }
 

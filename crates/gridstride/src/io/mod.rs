@@ -83,3 +83,10 @@ fn check_names(arrays: &[(impl AsRef<str>, crate::Array)]) -> io::Result<()> {
         None => Ok(()),
     }
 }
+
+fn check_found(arrays: &[(String, crate::Array)], names: Option<&[String]>) -> io::Result<()> {
+    match names.into_iter().flatten().find(|name| arrays.iter().all(|it| it.0 != **name)) {
+        Some(name) => Err(elements::invalid(format!("it has no array named `{name}`"))),
+        None => Ok(()),
+    }
+}

@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
-use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::draft::Draft;
 use super::elements::{invalid, read_elements, write_elements};
-use super::{FileError, check_names, reading};
+use super::{FileError, check_found, check_names, reading};
 use crate::array::{Array, Shape};
 use crate::{DType, Stream};
 
@@ -27,33 +26,36 @@ pub fn load_npy(stream: &Stream, path: impl AsRef<Path>) -> Result<Array, FileEr
     })
 }
 
-/// Reads the named arrays of a `.npz` file, compressed or not, in their order.
+/// Reads the arrays of a `.npz` file, compressed or not, in their order: those with these `names`, or
+/// else all.
 pub fn load_npz(
     stream: &Stream,
     path: impl AsRef<Path>,
+    names: Option<&[String]>,
 ) -> Result<Vec<(String, Array)>, FileError> {
     reading(path.as_ref(), |file: File, len| {
         let mut archive = ZipArchive::new(BufReader::new(file))
             .map_err(|error| invalid(format!("not a .npz file: {error}")))?;
-        let count = archive.len();
-        let entry = |position| {
+        let mut arrays = Vec::new();
+        for position in 0..archive.len() {
             let mut entry = archive.by_index(position)?;
-            let inflation =
-                if entry.compression() == CompressionMethod::Stored { 1 } else { MAX_INFLATION };
-            let (name, len) = (
-                entry.name()?.into_owned(),
-                entry.size().min(entry.compressed_size().min(len) * inflation),
-            );
-            // The checksum is compared at the end of the entry.
-            let array = read(&mut entry, len)
-                .and_then(|array| io::copy(&mut entry, &mut io::sink()).map(|_| array));
-            let array = array.map_err(|error| invalid(format!("{name}: {error}")))?;
-            Ok((
-                name.strip_suffix(".npy").unwrap_or(&name).to_owned(),
-                array.to_device(stream).map_err(io::Error::other)?,
-            ))
-        };
-        (0..count).map(entry).collect()
+            let name = entry.name()?.into_owned();
+            let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
+            if names.is_none_or(|names| names.contains(&name)) {
+                let inflation = if entry.compression() == CompressionMethod::Stored {
+                    1
+                } else {
+                    MAX_INFLATION
+                };
+                let len = entry.size().min(entry.compressed_size().min(len) * inflation);
+                // The checksum is compared at the end of the entry.
+                let array = read(&mut entry, len)
+                    .and_then(|array| io::copy(&mut entry, &mut io::sink()).map(|_| array));
+                let array = array.map_err(|error| invalid(format!("{name}: {error}")))?;
+                arrays.push((name, array.to_device(stream).map_err(io::Error::other)?));
+            }
+        }
+        check_found(&arrays, names).map(|()| arrays)
     })
 }
 
@@ -81,15 +83,44 @@ pub fn save_npz(
     })
 }
 
-fn type_char(dtype: DType) -> Option<TypeChar> {
-    Some(match dtype {
+/// As NumPy spells a dtype after its byte order, as in `f4`.
+fn code(dtype: DType) -> Option<String> {
+    let kind = match dtype {
         DType::BF16 => return None,
-        DType::Bool => TypeChar::Bool,
-        _ if dtype.is_complex() => TypeChar::Complex,
-        _ if dtype.is_float() => TypeChar::Float,
-        _ if dtype.is_signed_integer() => TypeChar::Int,
-        _ => TypeChar::Uint,
-    })
+        DType::Bool => 'b',
+        _ if dtype.is_complex() => 'c',
+        _ if dtype.is_float() => 'f',
+        _ if dtype.is_signed_integer() => 'i',
+        _ => 'u',
+    };
+    Some(format!("{kind}{}", dtype.size()))
+}
+
+/// The three values of a header. A general parser of Python's literals can take for ever on brackets.
+struct Header<'a> {
+    /// `None` for records.
+    descr: Option<&'a str>,
+    is_fortran: bool,
+    shape: Vec<usize>,
+}
+
+impl<'a> Header<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        const QUOTES: [char; 2] = ['\'', '"'];
+        let value = |key: &str| {
+            let after = text.split_once(key)?.1.strip_prefix(QUOTES)?;
+            Some(after.trim_start().strip_prefix(':')?.trim_start())
+        };
+        let extents = value("shape")?.strip_prefix('(')?.split_once(')')?.0.trim_end();
+        // Python 2 put an L after a long integer.
+        let shape =
+            extents.split_terminator(',').map(|it| it.trim().trim_end_matches('L').parse().ok());
+        Some(Self {
+            descr: value("descr")?.strip_prefix(QUOTES).and_then(|it| it.split(QUOTES).next()),
+            is_fortran: value("fortran_order")?.starts_with("True"),
+            shape: shape.collect::<Option<_>>()?,
+        })
+    }
 }
 
 /// Reads an array from at most `len` bytes.
@@ -109,20 +140,19 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
         )));
     }
     file.take(header_len as u64).read_to_end(&mut text)?;
-    let header = NpyHeader::from_reader(&text[..]).map_err(|error| not_numpy(&error))?;
-
-    let npyz::DType::Plain(plain) = header.dtype() else {
-        return Err(invalid("it holds records, not numbers"));
+    let header = String::from_utf8_lossy(&text);
+    let Some(Header { descr, is_fortran, mut shape }) = Header::parse(&header) else {
+        return Err(not_numpy(&"its header lacks the dtype, the order or the shape"));
     };
+    let descr = descr.ok_or_else(|| invalid("it holds records, not numbers"))?;
     let is_it = |dtype: &DType| {
-        type_char(*dtype) == Some(plain.type_char()) && dtype.size() as u64 == plain.size_field()
+        code(*dtype).is_some_and(|it| it == descr.trim_start_matches(['<', '>', '=', '|']))
     };
     let dtype = DType::ALL
         .iter()
         .copied()
         .find(is_it)
-        .ok_or_else(|| invalid(format!("no array has its dtype, `{plain}`")))?;
-    let mut shape = Vec::from_iter(header.shape().iter().map(|extent| *extent as usize));
+        .ok_or_else(|| invalid(format!("no array has its dtype, `{descr}`")))?;
     let promised =
         shape.iter().fold(dtype.size() as u128, |all, extent| all.saturating_mul(*extent as u128));
     let held = len.saturating_sub(text.len() as u64);
@@ -132,11 +162,10 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
             "the header promises {promised} bytes for shape {shape}, but the file ends after {held}"
         )));
     }
-    let is_fortran = header.order() == Order::Fortran;
     if is_fortran {
         shape.reverse();
     }
-    let array = read_elements(file, &shape, dtype, plain.endianness() == Endianness::Big)?;
+    let array = read_elements(file, &shape, dtype, descr.starts_with('>'))?;
     if is_fortran {
         array.permuted("load", (0..shape.len()).rev()).map_err(invalid)
     } else {
@@ -147,12 +176,11 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
 pub(super) fn write(file: &mut dyn Write, array: &Array) -> io::Result<()> {
     const ALIGNMENT: usize = 64;
     let dtype = array.dtype();
-    let kind = type_char(dtype)
+    let code = code(dtype)
         .ok_or_else(|| invalid("NumPy has no bfloat16: save it as safetensors, or convert it"))?;
-    let (order, size, shape) =
-        (if dtype.size() == 1 { '|' } else { '<' }, dtype.size(), Shape(array.shape()));
+    let (order, shape) = (if dtype.size() == 1 { '|' } else { '<' }, Shape(array.shape()));
     let header =
-        format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': {shape}, }}");
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': {shape}, }}");
     let start = MAGIC.len() + 4;
     let len = (start + header.len() + 1).next_multiple_of(ALIGNMENT) - start;
     file.write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes()].concat())?;

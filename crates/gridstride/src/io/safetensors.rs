@@ -1,7 +1,7 @@
 //! Hugging Face's safetensors.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use safetensors::Dtype;
@@ -9,7 +9,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::draft::Draft;
 use super::elements::{invalid, read_elements, write_elements};
-use super::{FileError, check_names, reading};
+use super::{FileError, check_found, check_names, reading};
 use crate::{Array, DType, Stream};
 
 /// The format's own limit.
@@ -41,8 +41,12 @@ pub struct Tensors {
     pub metadata: BTreeMap<String, String>,
 }
 
-/// Reads a safetensors file.
-pub fn load_safetensors(stream: &Stream, path: impl AsRef<Path>) -> Result<Tensors, FileError> {
+/// Reads a safetensors file: the arrays with these `names`, or else all.
+pub fn load_safetensors(
+    stream: &Stream,
+    path: impl AsRef<Path>,
+    names: Option<&[String]>,
+) -> Result<Tensors, FileError> {
     reading(path.as_ref(), |file, len| {
         let (mut file, mut start) = (BufReader::new(file), [0; 8]);
         let not_one = |reason: String| invalid(format!("not a safetensors file: {reason}"));
@@ -63,18 +67,24 @@ pub fn load_safetensors(stream: &Stream, path: impl AsRef<Path>) -> Result<Tenso
             )));
         }
         let array = |name: String| {
-            let TensorInfo { dtype, shape, .. } =
+            let TensorInfo { dtype, shape, data_offsets } =
                 header.info(&name).expect("it is one of the header's");
             let known = DTYPES
                 .iter()
                 .find(|it| it.1 == *dtype)
                 .ok_or_else(|| invalid(format!("{name}: no array has its dtype, {dtype}")))?;
+            file.seek(SeekFrom::Start(len - held + data_offsets.0 as u64))?;
             let array = read_elements(&mut file, shape, known.0, false)?
                 .to_device(stream)
                 .map_err(io::Error::other)?;
             Ok((name, array))
         };
-        let arrays = header.offset_keys().into_iter().map(array).collect::<io::Result<_>>()?;
+        let wanted = header
+            .offset_keys()
+            .into_iter()
+            .filter(|it| names.is_none_or(|names| names.contains(it)));
+        let arrays = wanted.map(array).collect::<io::Result<Vec<_>>>()?;
+        check_found(&arrays, names)?;
         Ok(Tensors {
             arrays,
             metadata: header

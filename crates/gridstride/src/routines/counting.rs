@@ -33,6 +33,11 @@ impl Array {
         let (indices, mut len) = (self.astype(DType::I64)?, min_len);
         if self.size() > 0 {
             let (least, most) = indices.extremes::<i64>()?;
+            ensure!(
+                least >= 0 || self.dtype != DType::U64,
+                Overflow,
+                "bincount: a number is 2^63 or more"
+            );
             ensure!(least >= 0, Value, "bincount: {least} is negative");
             len = len.max(most as usize + 1);
         }
@@ -43,8 +48,8 @@ impl Array {
         )?;
         match weights.map(|weights| self.weights("bincount", weights)).transpose()? {
             _ if self.size() == 0 => {}
-            // SAFETY: nothing else has the totals, and the kernel checks the indices again.
             Some(weights) => {
+                // SAFETY: nothing else has the totals, and the kernel checks the indices again.
                 reading("bincount", [&indices, &weights], |[indices, weights]| unsafe {
                     by_dtype::weighted_bincount(self.stream(), indices, weights, totals.run())
                 })?

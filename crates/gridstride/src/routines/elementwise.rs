@@ -129,6 +129,13 @@ impl Array {
                     None => x,
                 };
             }
+            if dtype.is_integer() && x.dtype != dtype {
+                let range = crate::array::int_range(dtype);
+                x = binary::minimum(
+                    binary::maximum(x, Number::Int(*range.start()))?,
+                    Number::Int(*range.end()),
+                )?;
+            }
             x.astype(dtype)?.copy()
         })
     }

@@ -171,6 +171,9 @@ impl Array {
 
     /// The elements at these `indices` along `axis`. It waits, to check their bounds.
     pub fn take(&self, indices: &Self, axis: isize) -> Result<Self> {
+        if indices.size() == 0 && !indices.dtype.is_integer() {
+            return self.take(&indices.astype(DType::I64)?, axis);
+        }
         ensure!(
             indices.dtype.is_integer(),
             DType,

@@ -71,6 +71,11 @@ pub fn isin(x: &Array, members: &Array) -> Result<Array> {
     if members.size() == 0 {
         return Array::zeros(x.stream(), &x.shape, DType::Bool);
     }
+    if dtype.is_float() && x.dtype.is_integer() && members.dtype.is_integer() {
+        // No dtype holds both, and members that `x` cannot hold do not matter.
+        let converted = members.astype(x.dtype)?;
+        return isin(x, &converted.index(s![array::equal(&converted, members)?])?);
+    }
     if dtype.is_complex() {
         let numbers =
             concat(&[x.flattened()?, members.flattened()?], 0)?.unique_all()?.inverse_indices;

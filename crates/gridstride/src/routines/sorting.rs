@@ -72,9 +72,10 @@ impl Array {
     /// The indices that [`sort`](Self::sort) takes its elements from.
     pub fn argsort(&self, axis: isize, order: SortOrder) -> Result<Self> {
         if self.dtype.is_complex() {
+            let major = crate::array::where_(&self.isnan()?, f64::NAN, self.real()?)?;
             let minor = self.imag()?.argsort(axis, order)?;
             return minor.take_along_axis(
-                &self.real()?.take_along_axis(&minor, axis)?.argsort(axis, order)?,
+                &major.take_along_axis(&minor, axis)?.argsort(axis, order)?,
                 axis,
             );
         }

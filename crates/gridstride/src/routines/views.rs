@@ -11,9 +11,11 @@ impl Array {
         axes: impl IntoIterator<Item = (usize, isize)>,
         shift: isize,
     ) -> Result<Self> {
-        if self.node().is_some() {
-            self.storage(name)?;
-        }
+        ensure!(
+            self.node().is_none(),
+            Fusion,
+            "{name}: a value that a fused function has computed has no views: take them of its arguments"
+        );
         let (shape, strides): (PerAxis<_>, _) = axes.into_iter().unzip();
         dense_strides(&shape)?;
         let origin = if shape.contains(&0) { self.origin } else { self.origin + shift };

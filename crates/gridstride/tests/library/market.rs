@@ -190,8 +190,8 @@ fn vectors_come_in_several_forms() -> Outcome {
     assert_eq!(npy("<i8", "(1,)", &(-3_i64).to_le_bytes())?, [-3.0]);
     assert_fails(read("v.mtx", text("HDR real general;2 2 0").as_bytes()), "one row or one column");
     assert_fails(npy("<f8", "(2, 2)", &[0; 32]), "one row or one column");
-    assert_fails(npy("<f8", "(1000000000000,)", &[0; 8]), "ends before its last value");
-    assert_fails(npy("<c16", "(1,)", &[0; 16]), "the dtype is '<c16'");
+    assert_fails(npy("<f8", "(1000000000000,)", &[0; 8]), "the header promises");
+    assert_fails(npy("<c16", "(1,)", &[0; 16]), "the dtype is complex128");
     assert_fails(read("v.npy", b"text"), "not a NumPy file");
     assert_fails(VectorFile::new(folder.path().join("x.txt")), "end the name in .mtx or .npy");
     assert_fails(VectorFile::new(folder.path().join("missing/x.mtx")), "cannot write");

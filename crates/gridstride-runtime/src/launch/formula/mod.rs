@@ -16,6 +16,7 @@ mod space;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex};
 
 use gridstride_lang::element::ElementType;
@@ -28,7 +29,7 @@ pub(crate) use space::{Axis, Space};
 
 use super::Signature;
 use super::arguments::Arguments;
-use crate::{DeviceId, Memory, Result, Stream, cpu, lock};
+use crate::{DeviceId, Memory, PerProcess, Result, Stream, cpu, lock};
 
 /// The offset at which a [`Step::Scatter`] stores nothing.
 pub const NOWHERE: i64 = i64::MIN;
@@ -162,11 +163,12 @@ impl Formula {
     /// If a step uses a value of the wrong type, or one from the wrong side of `closing`.
     pub fn new(name: &'static str, steps: Vec<Step>, closing: usize) -> &'static Self {
         type Key = (&'static str, Vec<Step>, usize);
-        static FORMULAS: LazyLock<Mutex<FxHashMap<Key, &Formula>>> = LazyLock::new(Mutex::default);
-        let mut formulas = lock(&FORMULAS);
-        let number = formulas.len() as u32;
+        static FORMULAS: LazyLock<PerProcess<Mutex<FxHashMap<Key, &Formula>>>> =
+            LazyLock::new(PerProcess::default);
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let mut formulas = lock(FORMULAS.get());
         formulas.entry((name, steps, closing)).or_insert_with_key(|(_, steps, _)| {
-            let steps = typed(steps, closing);
+            let (steps, number) = (typed(steps, closing), COUNT.fetch_add(1, Ordering::Relaxed));
             let (max_threads, min_blocks) = (None, None);
             let signature =
                 Signature { name, params: &[], fast_math: false, max_threads, min_blocks };
@@ -225,15 +227,10 @@ impl Formula {
         }
         stream.check_not_capturing("compute with arrays")?;
         let memories = operands.iter().filter_map(|it| it.memory);
-        let mut is_replayed = false;
-        for memory in memories {
-            assert_eq!(memory.stream().device(), DeviceId::Cpu, "the operands are on the device");
-            is_replayed |= memory.0.may_be_replayed();
-        }
-        let _alone = is_replayed.then(crate::buffer::Allocation::exclude_replays);
         // SAFETY: the caller's promise.
-        let work = || unsafe { cpu::formula::run(self, indices, operands) };
-        super::Step::run_native(self.name(), &work)
+        Memory::use_on_host(self.name(), memories, || unsafe {
+            cpu::formula::run(self, indices, operands)
+        })
     }
 
     fn arguments<'a>(&'static self, stream: &'a Stream) -> Arguments<'a> {
