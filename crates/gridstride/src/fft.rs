@@ -7,7 +7,8 @@
 //! use gridstride::fft::{Along, Norm, irfft, rfft};
 //! use gridstride::{Array, Device};
 //!
-//! let signal = Array::from_slice(&Device::from_env()?, &[4], &[1.0, 2.0, 3.0, 4.0])?;
+//! let device = Device::from_env()?;
+//! let signal = Array::from_slice(&device, &[4], &[1.0, 2.0, 3.0, 4.0])?;
 //! let spectrum = rfft(&signal, &[Along::LAST], Norm::Backward)?;
 //! assert_eq!(spectrum.to_string(), "[10.+0.j -2.+2.j -2.+0.j]");
 //! assert_eq!(irfft(&spectrum, &[Along::LAST], Norm::Backward)?.to_string(), "[1. 2. 3. 4.]");

@@ -18,7 +18,8 @@ use crate::{DType, Stream};
 /// use gridstride::random::Generator;
 /// use gridstride::{DType, Device};
 ///
-/// let heights = Generator::new(7).normal(&Device::from_env()?, &[4000], 170.0, 10.0, DType::F64)?;
+/// let device = Device::from_env()?;
+/// let heights = Generator::new(7).normal(&device, &[4000], 170.0, 10.0, DType::F64)?;
 /// assert!((heights.mean(..)?.item::<f64>()? - 170.0).abs() < 1.0);
 /// # Ok::<(), gridstride::array::Error>(())
 /// ```
