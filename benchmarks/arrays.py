@@ -40,7 +40,7 @@ class Case:
     shapes: list[tuple[int, ...]]
     # It takes the library, and then the arrays.
     function: Function
-    # Ours is then fused, and on a GPU the peer is `torch.compile`.
+    # On a GPU the peer is then `torch.compile`.
     is_compiled: bool = False
 
 

@@ -119,11 +119,12 @@ impl Gpu {
         check_not_forked()?;
         let context =
             self.context.get_or_init(|| self.create_context()).as_ref().map_err(Error::clone)?;
-        // SAFETY: the context is never released.
-        let is_pushed = unsafe {
-            let is_other = query!(cuCtxGetCurrent())? != context.handle;
-            is_other.then(|| call!(cuCtxPushCurrent_v2(context.handle))).transpose()?.is_some()
-        };
+        // SAFETY: this only asks.
+        let is_pushed = unsafe { query!(cuCtxGetCurrent())? } != context.handle;
+        if is_pushed {
+            // SAFETY: the context is never released.
+            unsafe { call!(cuCtxPushCurrent_v2(context.handle))? };
+        }
         Ok(Entered { pool: context.pool, is_pushed, bound_to_thread: PhantomData })
     }
 

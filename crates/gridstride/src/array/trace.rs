@@ -22,19 +22,24 @@ pub struct Node {
     /// If it is a reduction, or depends on one.
     pub closes: Option<Closing>,
     depth: usize,
-    /// The sum of its arrays' versions, when it was noted.
+    /// The [`version`] of its arguments, when it was noted.
     version: usize,
 }
 
 impl Node {
-    pub fn arrays(&self) -> impl DoubleEndedIterator<Item = &Array> {
+    pub fn arrays(&self) -> impl Iterator<Item = &Array> {
         self.args.iter().filter_map(Term::array)
     }
 
     /// Whether one of its arrays has been written since.
     pub fn is_stale(&self) -> bool {
-        self.version != self.arrays().map(Array::version).sum::<usize>()
+        self.version != version(&self.args)
     }
+}
+
+/// A number that changes with each write to one of the arrays.
+fn version(args: &[Term]) -> usize {
+    args.iter().filter_map(Term::array).map(Array::version).sum()
 }
 
 /// In a loop, since recursion down a long chain could overflow a small stack.
@@ -183,7 +188,7 @@ fn note(
         "{name}: a fused function chains at most {MAX_DEPTH} operations"
     );
     let stream = arrays().next().expect("an operation has an array").stream().clone();
-    let version = arrays().map(Array::version).sum();
+    let version = version(&args);
     let node = Node { version, stream, kind, closes: reduces.or(closes.cloned()), args, depth };
     let (data, strides) = (Data::Computed(Arc::new(node)), dense_strides(shape)?);
     Ok(Array { data, dtype, shape: shape.into(), strides, origin: 0, is_writable: false })

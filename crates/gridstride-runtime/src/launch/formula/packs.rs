@@ -14,12 +14,16 @@ use crate::launch::elementwise::PACK_BYTES;
 /// The most items in a pack of a formula that reduces, since each has totals of its own.
 const MOST_TOTALS: usize = 8;
 
+/// The steps that can move a pack in one access.
+fn moves(steps: &[Typed]) -> impl Iterator<Item = &Typed> {
+    steps.iter().filter(|it| matches!(it.step, Step::Load(_) | Step::Store(_)))
+}
+
 impl Formula {
     /// The number of items in a pack.
     pub(super) fn width(&self) -> usize {
-        let moved =
-            self.steps.iter().filter(|it| matches!(it.step, Step::Load(_) | Step::Store(_)));
-        let width = PACK_BYTES / moved.map(|it| it.ty.size).max().unwrap_or(size_of::<u32>());
+        let largest = moves(&self.steps).map(|it| it.ty.size).max();
+        let width = PACK_BYTES / largest.unwrap_or(size_of::<u32>());
         if self.reduces() { width.min(MOST_TOTALS) } else { width }
     }
 }
@@ -46,8 +50,7 @@ impl Packs {
             let bytes = places.wrapping_mul(ty.size) | memory.map_or(0, |it| it.address() as usize);
             lead.strides[*operand] == 1 && bytes & (width * ty.size - 1) == 0
         };
-        let mut moved = steps.iter().filter(|it| matches!(it.step, Step::Load(_) | Step::Store(_)));
-        let are_neighbours = moved.all(is_aligned);
+        let are_neighbours = moves(steps).all(is_aligned);
         let sharing = match are_neighbours {
             _ if space.is_along => None,
             true => Some(1),
