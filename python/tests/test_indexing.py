@@ -165,3 +165,12 @@ def test_printing_is_numpys(device):
         repr(gs.ones(2, dtype=gs.bfloat16, device="sim"))
         == "Array([1., 1.], dtype=bfloat16, device='sim')"
     )
+
+
+@pytest.mark.parametrize("k", [2**63, -(2**63) - 1, 10**50])
+def test_a_diagonal_may_be_any_distance_away(k):
+    ones = gs.ones((2, 3))
+    assert not gs.any(gs.eye(2, 3, k=k))
+    assert int(gs.sum(gs.tril(ones, k=k))) == (6 if k > 0 else 0)
+    assert int(gs.sum(gs.triu(ones, k=k))) == (0 if k > 0 else 6)
+    assert gs.linalg.diagonal(ones, offset=k).shape == (0,)

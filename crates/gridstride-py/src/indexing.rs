@@ -57,7 +57,7 @@ fn item(array: &Array, object: &Bound<'_, PyAny>) -> PyResult<Index> {
 }
 
 /// An integer, which beyond the range of indices is as good as its end.
-fn saturated(object: &Bound<'_, PyAny>) -> PyResult<isize> {
+pub fn saturated(object: &Bound<'_, PyAny>) -> PyResult<isize> {
     object.extract().or_else(|error: PyErr| {
         match error.is_instance_of::<PyTypeError>(object.py()) {
             true => Err(error),

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 
 use crate::arguments::{Bytes, Either, Give, Take, bindings};
 use crate::errors::exception;
+use crate::indexing::saturated;
 
 /// Arguments that Python gives as one of a few strings.
 macro_rules! choices {
@@ -45,6 +46,15 @@ choices! {
 impl Take for SortOrder {
     fn take(object: &Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(if object.is_truthy()? { Self::Descending } else { Self::Ascending })
+    }
+}
+
+/// How many places a diagonal is above the main one, which may be any integer.
+struct Diagonal(isize);
+
+impl Take for Diagonal {
+    fn take(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        saturated(object).map(Self)
     }
 }
 
@@ -115,11 +125,11 @@ bindings! {
     arange(device: Device, start: Number, stop: Number, step: Number, dtype: DType) -> Array = Array::arange(&device, start, stop, step, dtype);
     linspace(device: Device, start: Number, stop: Number, len: usize, has_endpoint: bool, dtype: DType) -> Array =
         Array::linspace(&device, start, stop, len, has_endpoint, dtype);
-    eye(device: Device, shape: (usize, usize), k: isize, dtype: DType) -> Array = Array::eye(&device, shape.into(), k, dtype);
+    eye(device: Device, shape: (usize, usize), k: Diagonal, dtype: DType) -> Array = Array::eye(&device, shape.into(), k.0, dtype);
     from_bytes(device: Device, shape: Vec<usize>, dtype: DType, data: Bytes) -> Array = raw::from_bytes(&device, &shape, dtype, &data.0);
     meshgrid(vectors: Vec<Array>, indexing: Indexing) -> Vec<Array> = array::meshgrid(&vectors, indexing);
-    tril(x: Array, k: isize) -> Array = x.tril(k);
-    triu(x: Array, k: isize) -> Array = x.triu(k);
+    tril(x: Array, k: Diagonal) -> Array = x.tril(k.0);
+    triu(x: Array, k: Diagonal) -> Array = x.triu(k.0);
     astype(x: Array, dtype: DType) -> Array = x.astype(dtype);
     copy(x: Array) -> Array = x.copy();
     clip(x: Array, low: Option<Either>, high: Option<Either>) -> Array = x.clip(low.as_ref().map(Either::operand), high.as_ref().map(Either::operand));
@@ -134,7 +144,7 @@ bindings! {
     flip(x: Array, axes: Axes) -> Array = x.flip(axes);
     broadcast_to(x: Array, shape: Vec<usize>) -> Array = x.broadcast_to(&shape);
     broadcast_arrays(arrays: Vec<Array>) -> Vec<Array> = array::broadcast_arrays(&arrays);
-    diagonal(x: Array, offset: isize) -> Array = x.diagonal(offset);
+    diagonal(x: Array, offset: Diagonal) -> Array = x.diagonal(offset.0);
     unstack(x: Array, axis: isize) -> Vec<Array> = x.unstack(axis);
     concat(arrays: Vec<Array>, axis: isize) -> Array = array::concat(&arrays, axis);
     stack(arrays: Vec<Array>, axis: isize) -> Array = array::stack(&arrays, axis);
