@@ -11,18 +11,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 import gridstride as gs
+from turns import medians, seconds
 
-SAMPLES = 9
-SAMPLE_SECONDS = 0.01
 IMPORT = """
 import numpy, time
 start = time.perf_counter()
@@ -101,15 +100,6 @@ def contestants(case: Case, device: str) -> dict[str, tuple[Function, list[Any]]
     return found
 
 
-def seconds(device: str, function: Function, arguments: list[Any], calls: int) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        function(*arguments)
-    if device == "cuda":
-        torch.cuda.synchronize()
-    return (time.perf_counter() - start) / calls
-
-
 def measure(case: Case, device: str) -> dict[str, float]:
     runs = contestants(case, device)
     (ours, arguments), (theirs, tensors) = list(runs.values())[:2]
@@ -117,15 +107,7 @@ def measure(case: Case, device: str) -> dict[str, float]:
     if not (found - expected).norm() <= 0.01 * expected.norm():
         raise AssertionError(f"{case.name}: the results differ")
     del found, expected
-    calls = {}
-    for name, run in runs.items():
-        once = min(seconds(device, *run, 1) for _ in range(2))
-        calls[name] = max(1, int(SAMPLE_SECONDS / once))
-    samples = [
-        {name: seconds(device, *run, calls[name]) for name, run in runs.items()}
-        for _ in range(SAMPLES)
-    ]
-    return {name: statistics.median(it[name] for it in samples) for name in runs}
+    return medians(device, {name: partial(it, *given) for name, (it, given) in runs.items()})
 
 
 def first_call(library: str) -> float:
@@ -133,8 +115,8 @@ def first_call(library: str) -> float:
     a, b = torch.randn(2, 1 << 20, dtype=torch.float16, device="cuda")
     torch.cuda.synchronize()
     if library == "ours":
-        return seconds("cuda", gs.fuse(chain), [gs, gs.from_dlpack(a), gs.from_dlpack(b)], 1)
-    return seconds("cuda", torch.compile(chain), [torch, a, b], 1)
+        return seconds("cuda", partial(gs.fuse(chain), gs, gs.from_dlpack(a), gs.from_dlpack(b)), 1)
+    return seconds("cuda", partial(torch.compile(chain), torch, a, b), 1)
 
 
 def in_new_process(*arguments: str) -> float:

@@ -6,9 +6,11 @@
 [ 5. 25.]
 """
 
+import importlib as _importlib
 from math import e, inf, nan, pi
+from types import ModuleType as _Module
 
-from . import _methods, fft, io, linalg, random
+from . import _methods, ctc, fft, io, linalg, random
 from ._core import (
     Array,
     Device,
@@ -189,7 +191,7 @@ __all__ = [
     "associative_scan", "astype", "atan", "atan2", "atanh", "bfloat16", "bincount", "bitwise_and",
     "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
     "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip",
-    "complex128", "complex64", "concat", "conj", "copysign", "cos", "cosh", "count_nonzero",
+    "complex128", "complex64", "concat", "conj", "copysign", "cos", "cosh", "count_nonzero", "ctc",
     "cumulative_prod", "cumulative_sum", "diff", "divide", "e", "einsum", "empty", "empty_like",
     "equal", "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flip", "float16",
     "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "fuse",
@@ -198,11 +200,11 @@ __all__ = [
     "linalg", "linspace", "load", "log", "log10", "log1p", "log2", "logaddexp", "logical_and",
     "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max",
     "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "nanargmax",
-    "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar",
-    "negative", "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "pad",
-    "permute_dims", "pi", "positive", "pow", "prod", "random", "real", "reciprocal", "remainder",
-    "repeat", "reshape", "result_type", "roll", "round", "save", "searchsorted", "sign", "signbit",
-    "sin", "sinh", "sort", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take",
+    "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "negative",
+    "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims",
+    "pi", "positive", "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat",
+    "reshape", "result_type", "roll", "round", "save", "searchsorted", "sign", "signbit", "sin",
+    "sinh", "sort", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take",
     "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "tril", "triu", "trunc",
     "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse",
     "unique_values", "unstack", "var", "vecdot", "where", "zeros", "zeros_like",
@@ -214,3 +216,10 @@ newaxis = None
 
 _methods.attach()
 _unpickle = _methods.unpickle
+
+
+def __getattr__(name: str) -> _Module:
+    """`gridstride.torch` imports PyTorch, and so is imported only when it is used."""
+    if name == "torch":
+        return _importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module 'gridstride' has no attribute '{name}'")

@@ -1,11 +1,25 @@
-//! The `MATRIX` argument.
+//! The arguments that several commands have.
 
 use std::path::Path;
 
+use gridstride::Device;
 use gridstride::io::read_matrix;
 use gridstride::sparse::{CsrMatrix, models};
 
 use crate::Result;
+
+#[derive(clap::Args)]
+pub struct DeviceArg {
+    /// auto, cpu, cuda, cuda:N or sim [default: GRIDSTRIDE_DEVICE, else auto]
+    #[arg(long)]
+    device: Option<String>,
+}
+
+impl DeviceArg {
+    pub fn open(&self) -> gridstride::Result<Device> {
+        self.device.as_deref().map_or_else(|| Device::from_env_or(Device::auto), Device::open)
+    }
+}
 
 pub const MATRIX_HELP: &str =
     "A Matrix Market file, gzipped or not, or a model: poisson2d:N, poisson3d:N or diffusion3d:N";

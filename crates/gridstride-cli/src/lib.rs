@@ -1,5 +1,6 @@
 //! The `gridstride` command, which its executable and the Python package both run.
 
+mod ctc;
 mod devices;
 mod info;
 mod input;
@@ -17,7 +18,7 @@ const DONE: u8 = 0;
 const NOT_CONVERGED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 
-/// Solves sparse linear systems on NVIDIA GPUs and on CPUs.
+/// Solves sparse linear systems, and aligns and decodes speech, on NVIDIA GPUs and on CPUs.
 #[derive(Parser)]
 #[command(name = "gridstride", version)]
 #[command(after_help = "Exit status: 0 done, 1 did not converge, 2 bad usage or input.")]
@@ -36,6 +37,9 @@ enum Command {
     Solve(solve::Args),
     /// Describe a matrix
     Info(info::Args),
+    /// Score, decode or align the output of a CTC model
+    #[command(subcommand)]
+    Ctc(ctc::Command),
     /// List the devices that kernels can run on
     Devices,
 }
@@ -47,6 +51,7 @@ fn run(Cli { command, json }: Cli) -> Result<u8> {
             (report, if converged { DONE } else { NOT_CONVERGED })
         }
         Command::Info(args) => (info::run(&args)?, DONE),
+        Command::Ctc(command) => (ctc::run(&command)?, DONE),
         Command::Devices => (devices::run(), DONE),
     };
     report.print(json)?;

@@ -11,7 +11,7 @@ use gridstride::{Buffer, Device};
 use serde_json::json;
 
 use crate::Result;
-use crate::input::{MATRIX_HELP, load_matrix};
+use crate::input::{DeviceArg, MATRIX_HELP, load_matrix};
 use crate::output::{Report, count, duration};
 use crate::progress::Bar;
 
@@ -57,9 +57,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 
-    /// auto, cpu, cuda, cuda:N or sim [default: GRIDSTRIDE_DEVICE, else auto]
-    #[arg(long)]
-    device: Option<String>,
+    #[command(flatten)]
+    device: DeviceArg,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -99,10 +98,7 @@ struct Seconds {
 pub fn run(args: &Args) -> Result<(Report, bool)> {
     let out = args.out.as_ref().map(VectorFile::new).transpose()?;
     let start = Instant::now();
-    let device = match &args.device {
-        Some(name) => Device::open(name)?,
-        None => Device::from_env_or(Device::auto)?,
-    };
+    let device = args.device.open()?;
     let opened = Instant::now();
 
     let bar = Bar::new();

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::{env, fs};
 
+use gridstride::{Array, Device, io};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -220,4 +221,66 @@ fn a_useless_driver_leaves_the_other_devices() {
         let (_, errors) = expect(2, &mut with_stub("solve k.mtx --device cuda"));
         assert!(errors.contains(expected), "{errors}");
     }
+}
+
+/// A scratch folder with a vocabulary, and with logits in which someone says "ab ba a".
+fn recording() -> TempDir {
+    let (folder, spoken) = (tempfile::tempdir().unwrap(), "_AB|_BA|A|_");
+    let logits = spoken
+        .chars()
+        .flat_map(|it| "|AB_".chars().map(move |class| 20.0 * f32::from(class == it)));
+    let logits = Array::from_slice(&Device::cpu(), &[1, spoken.len(), 4], &Vec::from_iter(logits));
+    io::save_npy(folder.path().join("x.npy"), &logits.unwrap()).unwrap();
+    fs::write(folder.path().join("v.json"), r#"{"|": 0, "A": 1, "B": 2, "<pad>": 3}"#).unwrap();
+    folder
+}
+
+#[test]
+fn ctc_decodes_scores_and_aligns() {
+    let folder = recording();
+    let ctc = |args: &str| command(folder.path(), &format!("ctc {args} x.npy --vocab v.json"));
+    fs::write(folder.path().join("t.txt"), "\u{feff}Ab,\r\nbá “a”!").unwrap();
+    for beam in [1, 5] {
+        assert_eq!(json(0, &mut ctc(&format!("decode --beam {beam}")))["text"], "AB BA A");
+    }
+    assert!(json(0, &mut ctc("loss --text t.txt"))["loss"].as_f64().unwrap() < 1e-6);
+
+    fs::write(folder.path().join("t.txt"), "Ab,\n12 a").unwrap();
+    let (out, warning) =
+        expect(0, &mut ctc("align --text t.txt --frame-seconds 0.5 --out t.json --json"));
+    assert!(warning.contains("t.txt:2: the vocabulary cannot spell `12`"), "{warning}");
+    assert_eq!(out, fs::read_to_string(folder.path().join("t.json")).unwrap());
+    let word = &serde_json::from_str::<Value>(&out).unwrap()["words"][0];
+    assert_eq!(
+        (&word["word"], &word["end_frame"], &word["start"]),
+        (&"Ab,".into(), &3.into(), &0.5.into())
+    );
+}
+
+#[test]
+fn ctc_names_what_is_wrong_and_keeps_the_old_file() {
+    let folder = recording();
+    for (name, text) in [
+        ("long.txt", "ab ab ab ab"),
+        ("odd.txt", "a 7"),
+        ("none.txt", "…"),
+        ("old.srt", "old"),
+        ("big.txt", "a\nb\nc\nd\ne"),
+    ] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    for (args, expected) in [
+        ("align --text long.txt --out old.srt --vocab v.json", "needs 12 frames, but it has 11"),
+        ("align --text none.txt --vocab v.json", "no words"),
+        ("align --text odd.txt --out v.json --vocab v.json", "it is an input"),
+        ("align --text odd.txt --frame-seconds 0 --vocab v.json", "more than 0 seconds"),
+        ("loss --text long.txt --vocab v.json", "impossible"),
+        ("loss --text odd.txt --vocab v.json", "cannot spell `7`"),
+        ("decode --blank 4 --vocab v.json", "the blank is 4"),
+        ("decode --vocab big.txt", "has 4 classes, but big.txt has 5 tokens"),
+    ] {
+        let (_, errors) = expect(2, &mut command(folder.path(), &format!("ctc {args} x.npy")));
+        assert!(errors.contains(expected), "{args}: {errors}");
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("old.srt")).unwrap(), "old");
 }

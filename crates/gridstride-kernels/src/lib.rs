@@ -9,6 +9,7 @@ extern crate gridstride_runtime as gridstride;
 mod arguments;
 pub mod blas;
 pub mod by_dtype;
+pub mod ctc;
 mod dtype;
 pub mod elementwise;
 pub mod functions;

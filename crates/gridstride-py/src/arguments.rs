@@ -206,6 +206,21 @@ impl<A: Take, B: Take> Take for (A, B) {
     }
 }
 
+/// Arguments that Python gives as one of a few strings.
+macro_rules! choices {
+    ($($ty:ty: $($word:literal => $value:expr),*;)*) => {$(
+        impl $crate::arguments::Take for $ty {
+            fn take(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+                match object.extract::<String>().as_deref() {
+                    $(Ok($word) => Ok($value),)*
+                    _ => Err(pyo3::exceptions::PyValueError::new_err(format!("{object:?} is not one of {:?}", [$($word),*]))),
+                }
+            }
+        }
+    )*};
+}
+pub(crate) use choices;
+
 /// A result of a routine.
 pub trait Give {
     fn give(self, py: Python<'_>) -> PyResult<Py<PyAny>>;

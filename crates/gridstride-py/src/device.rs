@@ -73,6 +73,20 @@ pub fn open(name: &str) -> PyResult<Device> {
     Ok(device)
 }
 
+/// # Safety
+///
+/// `handle` is a stream of this GPU, for as long as it is used.
+pub unsafe fn on_stream(ordinal: usize, handle: usize) -> PyResult<Device> {
+    static OPENED: Mutex<Vec<((usize, usize), Device)>> = Mutex::new(Vec::new());
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, device)) = opened.iter().find(|(known, _)| *known == (ordinal, handle)) {
+        return Ok(device.clone());
+    }
+    // SAFETY: the caller's promise. The device is never dropped.
+    let device = unsafe { Device::cuda_on_stream(ordinal, handle) }.or_raise()?;
+    Ok(opened.push_mut(((ordinal, handle), device)).1.clone())
+}
+
 fn default() -> PyResult<Device> {
     open(
         std::env::var("GRIDSTRIDE_DEVICE")

@@ -8,7 +8,7 @@ use dlpark::ffi::{
     DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned,
     DLPackVersion, DLTensor,
 };
-use gridstride::array::raw::{self, Foreign};
+use gridstride::array::raw::{self, Foreign, Lender};
 use gridstride::{Array, DType, DeviceId};
 use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
@@ -216,8 +216,18 @@ impl<M: Managed> Drop for Taken<M> {
 /// A view of the tensor in a capsule, which is ready for work on CUDA's default stream.
 #[pyfunction]
 pub fn from_capsule(capsule: &Bound<'_, PyAny>) -> PyResult<PyArray> {
-    let array =
-        take::<DLManagedTensorVersioned>(capsule).or_else(|| take::<DLManagedTensor>(capsule));
+    view(capsule, None)
+}
+
+/// The same on the producer's own CUDA `stream`, in whose order it reuses its memory.
+#[pyfunction]
+pub fn borrow(capsule: &Bound<'_, PyAny>, stream: usize) -> PyResult<PyArray> {
+    view(capsule, Some(stream))
+}
+
+fn view(capsule: &Bound<'_, PyAny>, stream: Option<usize>) -> PyResult<PyArray> {
+    let array = take::<DLManagedTensorVersioned>(capsule, stream)
+        .or_else(|| take::<DLManagedTensor>(capsule, stream));
     array
         .unwrap_or_else(|| {
             Err(PyBufferError::new_err(
@@ -227,22 +237,22 @@ pub fn from_capsule(capsule: &Bound<'_, PyAny>) -> PyResult<PyArray> {
         .map(PyArray)
 }
 
-fn take<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<PyResult<Array>> {
+fn take<M: Managed>(capsule: &Bound<'_, PyAny>, stream: Option<usize>) -> Option<PyResult<Array>> {
     let (capsule, [name, used]) = (capsule.as_ptr(), M::NAMES.map(CStr::as_ptr));
     // SAFETY: a capsule of this name holds such a tensor, and once it is renamed that is ours.
     unsafe {
         (ffi::PyCapsule_IsValid(capsule, name) != 0).then(|| {
             let taken = Taken::<M>(ffi::PyCapsule_GetPointer(capsule, name).cast());
             ffi::PyCapsule_SetName(capsule, used);
-            adopt(taken)
+            adopt(taken, stream)
         })
     }
 }
 
 /// # Safety
 ///
-/// The tensor is as DLPack says.
-unsafe fn adopt<M: Managed>(taken: Taken<M>) -> PyResult<Array> {
+/// The tensor is as DLPack says, and any `stream` is one of its GPU's, which lasts.
+unsafe fn adopt<M: Managed>(taken: Taken<M>, stream: Option<usize>) -> PyResult<Array> {
     const { assert!(size_of::<isize>() == size_of::<i64>()) };
     // SAFETY: the caller's promise. The tensor lasts as long as `taken`, which the array keeps.
     unsafe {
@@ -270,6 +280,11 @@ unsafe fn adopt<M: Managed>(taken: Taken<M>) -> PyResult<Array> {
             is_writable,
         };
         let device = open((tensor.device.device_type.0, tensor.device.device_id))?;
-        raw::adopt(&device, foreign, Box::new(taken)).or_raise()
+        let device = match (device.id(), stream) {
+            (DeviceId::Cuda(ordinal), Some(handle @ 2..)) => device::on_stream(ordinal, handle)?,
+            _ => device,
+        };
+        let lender = Lender { keeper: Box::new(taken), shares_stream: stream.is_some() };
+        raw::adopt(&device, foreign, lender).or_raise()
     }
 }

@@ -12,7 +12,7 @@ use crate::arguments::bindings;
 
 type Named<T> = Vec<(String, T)>;
 
-fn exception(error: &FileError) -> PyErr {
+pub fn exception(error: &FileError) -> PyErr {
     match error.kind() {
         ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::InvalidInput => {
             PyValueError::new_err(error.to_string())

@@ -4,6 +4,7 @@
 mod arguments;
 mod array;
 mod buffer;
+mod ctc;
 mod device;
 mod dlpack;
 mod dtype;
@@ -36,6 +37,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<random::PyGenerator>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::from_capsule, module)?)?;
+    module.add_function(wrap_pyfunction!(dlpack::borrow, module)?)?;
+    ctc::register(module)?;
+    ctc::register_classes(module)?;
     device::register(module)?;
     dtype::register(module)?;
     elementwise::register(module)?;

@@ -4,26 +4,11 @@ use gridstride::array::{self, Axes, Bins, Indexing, Number, Padding, Side, SortO
 use gridstride::fft::{self, Along, Norm};
 use gridstride::linalg::{self, MatrixNorm, QrMode};
 use gridstride::{Array, DType, Device};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arguments::{Bytes, Either, Give, Take, bindings};
+use crate::arguments::{Bytes, Either, Give, Take, bindings, choices};
 use crate::errors::exception;
 use crate::indexing::saturated;
-
-/// Arguments that Python gives as one of a few strings.
-macro_rules! choices {
-    ($($ty:ty: $($word:literal => $value:expr),*;)*) => {$(
-        impl Take for $ty {
-            fn take(object: &Bound<'_, PyAny>) -> PyResult<Self> {
-                match object.extract::<String>().as_deref() {
-                    $(Ok($word) => Ok($value),)*
-                    _ => Err(PyValueError::new_err(format!("{object:?} is not one of {:?}", [$($word),*]))),
-                }
-            }
-        }
-    )*};
-}
 
 /// A border that is made of the array's own elements.
 struct Border(Padding);

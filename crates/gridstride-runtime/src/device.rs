@@ -72,6 +72,17 @@ impl Device {
         Ok(Self(Stream::new(Queue::Cuda(cuda::Stream::legacy(cuda::Gpu::get(ordinal)?)?))))
     }
 
+    /// The same GPU on another library's `CUstream`.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is a stream of that GPU, which outlasts the device and all that is made on it.
+    pub unsafe fn cuda_on_stream(ordinal: usize, handle: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let stream = unsafe { cuda::Stream::foreign(cuda::Gpu::get(ordinal)?, handle)? };
+        Ok(Self(Stream::new(Queue::Cuda(stream))))
+    }
+
     /// The first GPU if it can be used, else the CPU.
     ///
     /// If it passes over a GPU, it says why on standard error, once.

@@ -6,6 +6,7 @@
 extern crate self as gridstride;
 
 mod buffer;
+mod complaint;
 pub mod cpu;
 mod cuda;
 mod device;
@@ -20,7 +21,8 @@ mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use buffer::{Buffer, Memory, Offsets, Reduced, Staged};
+pub use buffer::{Buffer, Lender, Memory, Offsets, Reduced, Staged};
+pub use complaint::Complaint;
 pub use cuda::libraries;
 pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};

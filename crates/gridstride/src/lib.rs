@@ -20,9 +20,11 @@
 //!
 //! [`macro@kernel`] describes the kernel language. [`primitives`] reduce, scan, select, sort and
 //! merge buffers. [`mod@array`] has arrays like NumPy's, with [`linalg`], [`fft`] and [`random`].
-//! [`solve`] solves [`sparse`] linear systems. [`io`] reads and writes files.
+//! [`solve`] solves [`sparse`] linear systems. [`ctc`] has the CTC loss, alignment and decoding.
+//! [`io`] reads and writes files.
 
 pub mod array;
+pub mod ctc;
 pub mod fft;
 pub mod io;
 pub mod linalg;

@@ -8,7 +8,7 @@ use gridstride_lang::param::Region;
 use crate::cpu::HostMemory;
 use crate::cuda::Command;
 use crate::launch::Step;
-use crate::{DeviceId, Error, Result, Stream, graph, lock, profile, sim};
+use crate::{DeviceId, Error, Lender, Result, Stream, graph, lock, profile, sim};
 
 pub struct Allocation {
     /// Where it was made and will be freed. All work on it is ordered with this.
@@ -31,9 +31,7 @@ enum Owner {
     },
     Gpu,
     /// Another library, which gets it back when this is dropped.
-    Foreign {
-        _keeper: Box<dyn Send + Sync>,
-    },
+    Foreign(Lender),
     Gone,
 }
 
@@ -72,14 +70,8 @@ impl Allocation {
         Ok(Self::owned_by(owner, stream, address, bytes))
     }
 
-    /// Memory that lasts as long as `keeper`.
-    pub fn foreign(
-        stream: &Stream,
-        address: u64,
-        bytes: usize,
-        keeper: Box<dyn Send + Sync>,
-    ) -> Arc<Self> {
-        Self::owned_by(Owner::Foreign { _keeper: keeper }, stream, address, bytes)
+    pub fn foreign(stream: &Stream, address: u64, bytes: usize, lender: Lender) -> Arc<Self> {
+        Self::owned_by(Owner::Foreign(lender), stream, address, bytes)
     }
 
     #[inline]
@@ -221,8 +213,10 @@ impl Drop for Allocation {
                 unsafe { cuda.free(self.address, self.bytes) }
             }
             // Its owner may reuse it at once. A forked child must leave it to the parent.
-            (Some(cuda), owner @ Owner::Foreign { .. }) if cuda.drain().is_err() => {
-                std::mem::forget(owner);
+            (Some(cuda), Owner::Foreign(lender))
+                if !lender.shares_stream && cuda.drain().is_err() =>
+            {
+                std::mem::forget(lender);
             }
             _ if self.home.device() == DeviceId::Sim => sim::unwritten::forget(self.address),
             _ => {}

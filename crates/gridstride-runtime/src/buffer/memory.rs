@@ -10,6 +10,15 @@ use gridstride_lang::view::{BufferView, RowMajor};
 use super::{Allocation, Buffer};
 use crate::{Result, Stream, profile};
 
+/// Another library, whose memory we use.
+pub struct Lender {
+    /// The memory lasts as long as this.
+    pub keeper: Box<dyn Send + Sync>,
+    /// Whether it reuses the memory only in the order of our stream. If not, we wait for our work
+    /// before we give the memory back.
+    pub shares_stream: bool,
+}
+
 /// Bytes on a device. Whoever shares them keeps a write apart from every other access.
 pub struct Memory(pub(crate) Arc<Allocation>);
 
@@ -29,14 +38,9 @@ impl Memory {
     ///
     /// # Safety
     ///
-    /// These bytes are on the stream's device and ready for its work, and last as long as `keeper`.
-    pub unsafe fn foreign(
-        stream: &Stream,
-        address: u64,
-        bytes: usize,
-        keeper: Box<dyn Send + Sync>,
-    ) -> Self {
-        Self(Allocation::foreign(stream, address, bytes, keeper))
+    /// These bytes are on the stream's device and ready for its work, and `lender` is right.
+    pub unsafe fn foreign(stream: &Stream, address: u64, bytes: usize, lender: Lender) -> Self {
+        Self(Allocation::foreign(stream, address, bytes, lender))
     }
 
     /// Makes the work so far come before the later work of another library on its CUDA stream

@@ -14,7 +14,7 @@ use gridstride_lang::param::{Axes, Output, Region, Storage, StorageMut};
 use gridstride_lang::{Element, element};
 
 pub(crate) use allocation::Allocation;
-pub use memory::Memory;
+pub use memory::{Lender, Memory};
 pub use offsets::Offsets;
 pub use staged::Staged;
 

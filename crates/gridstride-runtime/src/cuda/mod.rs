@@ -11,6 +11,7 @@ mod gpu;
 mod launch;
 pub mod libraries;
 mod log;
+mod mailbox;
 mod memory;
 mod nvrtc;
 mod search;

@@ -9,6 +9,7 @@ use cudarc::driver::sys;
 
 use super::driver::{call, query};
 use super::faults::FaultCell;
+use super::mailbox::Mailbox;
 use super::memory::Spare;
 use super::timing::Timing;
 use super::transfer::Staging;
@@ -16,11 +17,13 @@ use super::{Gpu, log};
 use crate::{Result, lock, profile};
 
 /// `CU_STREAM_LEGACY`.
-pub const LEGACY: usize = 1;
+const LEGACY: usize = 1;
 
 pub struct Stream {
     gpu: &'static Gpu,
     pub(super) handle: sys::CUstream,
+    /// Whether we made the handle, and so destroy it.
+    is_ours: bool,
     /// How many streams were made before it.
     pub(super) number: usize,
     /// Where this stream's kernels record a fault.
@@ -28,6 +31,7 @@ pub struct Stream {
     /// The cells that the next wait must look at: its own after a kernel that can fault, and those
     /// of the streams whose results it uses.
     suspects: Mutex<Vec<Arc<FaultCell>>>,
+    pub(super) mailboxes: Mutex<Vec<Mailbox>>,
     staging: Mutex<Option<Staging>>,
     /// The address of the log, once a kernel has needed one.
     log: OnceLock<Result<u64>>,
@@ -50,27 +54,37 @@ impl Stream {
         // SAFETY: the context is current.
         let handle =
             unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
-        Self::over(gpu, handle)
+        Self::over(gpu, handle, true)
     }
 
     /// CUDA's legacy default stream, on which other libraries work unless they are told otherwise.
     pub fn legacy(gpu: &'static Gpu) -> Result<Self> {
-        let _entered = gpu.enter()?;
-        Self::over(gpu, LEGACY as sys::CUstream)
+        // SAFETY: every GPU has it.
+        unsafe { Self::foreign(gpu, LEGACY) }
     }
 
-    fn over(gpu: &'static Gpu, handle: sys::CUstream) -> Result<Self> {
+    /// # Safety
+    ///
+    /// `handle` is a stream of this GPU, which outlasts every use of the result.
+    pub unsafe fn foreign(gpu: &'static Gpu, handle: usize) -> Result<Self> {
+        let _entered = gpu.enter()?;
+        Self::over(gpu, handle as sys::CUstream, false)
+    }
+
+    fn over(gpu: &'static Gpu, handle: sys::CUstream, is_ours: bool) -> Result<Self> {
         let fault_cell = Arc::new(FaultCell::new(gpu)?);
         static STREAMS: AtomicUsize = AtomicUsize::new(0);
         let number = STREAMS.fetch_add(1, Ordering::Relaxed);
-        let (suspects, staging, log, has_printed, queueing, timings, spare, handles) =
+        let (suspects, mailboxes, staging, log, has_printed, queueing, timings, spare, handles) =
             Default::default();
         let stream = Self {
             gpu,
             handle,
+            is_ours,
             number,
             fault_cell,
             suspects,
+            mailboxes,
             staging,
             log,
             has_printed,
@@ -147,7 +161,7 @@ impl Stream {
                 return Err(cell.take(self, record));
             }
             if suspects.is_empty() {
-                return self.fault_cell.claim();
+                return self.fault_cell.claim().and_then(|()| self.empty_mailboxes());
             }
             bytes = 0;
         }
@@ -298,7 +312,7 @@ impl Drop for Stream {
         self.release_spare();
         // SAFETY: these are ours, and the work that used them has ended.
         unsafe {
-            if self.address() != LEGACY {
+            if self.is_ours {
                 _ = call!(cuStreamDestroy_v2(self.handle));
             }
             if let Some(Ok(log)) = self.log.get() {

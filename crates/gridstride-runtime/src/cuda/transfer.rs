@@ -9,6 +9,8 @@ use super::driver::{call, query};
 use crate::Result;
 
 const CHUNK: usize = 2 << 20;
+/// The driver puts up to this many bytes into the queue itself, and so waits for nothing.
+const INLINE: usize = 64 << 10;
 
 /// The pinned memory of one stream. Its methods need the GPU's context to be current.
 pub struct Staging {
@@ -55,6 +57,15 @@ impl Staging {
         to: u64,
         bytes: usize,
     ) -> Result<()> {
+        if (1..=INLINE).contains(&bytes) {
+            let mut pageable = Vec::<u8>::with_capacity(bytes);
+            // SAFETY: the caller's promise. The driver reads pageable memory before it returns, which
+            // it would not do if `from` were pinned.
+            return unsafe {
+                pageable.as_mut_ptr().copy_from_nonoverlapping(from, bytes);
+                call!(cuMemcpyHtoDAsync_v2(to, pageable.as_ptr().cast(), bytes, stream))
+            };
+        }
         for (offset, size) in chunks(bytes) {
             let (chunk, done) = self.chunk(offset);
             // SAFETY: the caller's promise; and the chunk is written only after its last copy.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gridstride_kernels::elementwise::Op;
 use gridstride_lang::view::are_apart;
+pub use gridstride_runtime::Lender;
 use gridstride_runtime::Memory;
 
 use super::layout::dense_strides;
@@ -29,12 +30,8 @@ pub struct Foreign<'a> {
 ///
 /// # Safety
 ///
-/// Its elements are on the stream's device and ready for its work, and last as long as `keeper`.
-pub unsafe fn adopt(
-    stream: &Stream,
-    foreign: Foreign<'_>,
-    keeper: Box<dyn Send + Sync>,
-) -> Result<Array> {
+/// Its elements are on the stream's device and ready for its work, and `lender` is right.
+pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, lender: Lender) -> Result<Array> {
     let Foreign { address, dtype, shape, strides, is_writable } = foreign;
     let dense = dense_strides(shape)?;
     if shape.contains(&0) {
@@ -58,7 +55,7 @@ pub unsafe fn adopt(
     let (reach, size) = (array.reach(), dtype.size());
     let start = address.wrapping_add_signed((reach.start * size as isize) as i64);
     // SAFETY: the caller's promise.
-    let memory = unsafe { Memory::foreign(stream, start, reach.len() * size, keeper) };
+    let memory = unsafe { Memory::foreign(stream, start, reach.len() * size, lender) };
     (array.data, array.origin) = (Data::Stored(Arc::new(Storage::new(memory))), -reach.start);
     Ok(array)
 }

@@ -8,6 +8,7 @@ mod elements;
 mod market;
 mod npy;
 mod safetensors;
+mod text;
 mod vector;
 
 use std::collections::HashSet;
@@ -15,10 +16,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+pub(crate) use draft::Draft;
 pub(crate) use elements::read_elements;
 pub use market::read_matrix;
 pub use npy::{load_npy, load_npz, save_npy, save_npz};
 pub use safetensors::{Tensors, load_safetensors, save_safetensors};
+pub use text::read_text;
 pub use vector::{VectorFile, read_vector};
 
 /// A file that cannot be read or written. It prints as `path:line: problem`.
@@ -31,7 +34,7 @@ pub struct FileError {
 }
 
 impl FileError {
-    fn new(path: &Path, problem: impl ToString) -> Self {
+    pub(crate) fn new(path: &Path, problem: impl ToString) -> Self {
         Self {
             path: path.to_owned(),
             line: None,
@@ -65,6 +68,10 @@ impl fmt::Display for FileError {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         write!(f, "{}{line}: {}", self.path.display(), self.problem)
     }
+}
+
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
 /// Lets `read` have the file and its length.

@@ -6,12 +6,8 @@ use std::path::{Path, PathBuf};
 use gridstride_runtime::cpu;
 
 use super::draft::Draft;
-use super::{FileError, load_npy, npy, read_matrix};
+use super::{FileError, has_extension, load_npy, npy, read_matrix};
 use crate::{Array, DType, Device};
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
-}
 
 /// Reads a vector: a NumPy file of floats or integers if the name ends in `.npy`, else a Matrix
 /// Market file. It may be stored as one row or as one column.

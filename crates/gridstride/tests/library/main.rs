@@ -6,6 +6,7 @@ mod support;
 mod arrays;
 mod atomics;
 mod checker;
+mod ctc;
 mod device_team;
 mod elements;
 mod examples;

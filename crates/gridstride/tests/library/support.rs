@@ -61,14 +61,15 @@ pub fn skip(what: &'static str) {
 pub fn has_nvrtc() -> bool {
     let is_set = env::var_os("GRIDSTRIDE_NVRTC").is_some();
     if !is_set {
-        skip("compiling for sm_75 and sm_90, since GRIDSTRIDE_NVRTC is not set");
+        skip("compiling for GPUs, since GRIDSTRIDE_NVRTC is not set");
     }
     is_set
 }
 
-/// The simulator. Each kernel that it runs is also compiled for the oldest GPU and for Hopper.
+/// The simulator. Each kernel that it runs is also compiled for Hopper, and on request for Turing.
 pub fn sim(seed: u64) -> Device {
-    let architectures = if has_nvrtc() { vec![75, 90] } else { vec![] };
+    let oldest = env::var_os("GRIDSTRIDE_TEST_OLDEST").map(|_| 75);
+    let architectures = Vec::from_iter(oldest.into_iter().chain([90]).filter(|_| has_nvrtc()));
     Device::sim_with(SimOptions::default().seed(seed).compile_for(architectures))
 }
 
@@ -93,16 +94,17 @@ pub fn size<T>(device: &Device, small: T, usual: T) -> T {
     if is_slow { small } else { usual }
 }
 
-/// A folder of real inputs, and the `files` of its `reference.json`.
+/// A folder of real inputs, and the `files` or the `clips` of its `reference.json`.
 pub fn data(folder: &str) -> Option<(PathBuf, serde_json::Map<String, serde_json::Value>)> {
     let Some(root) = env::var_os("GRIDSTRIDE_TEST_DATA") else {
-        skip("the tests on real matrices, since GRIDSTRIDE_TEST_DATA is not set");
+        skip("the tests on real inputs, since GRIDSTRIDE_TEST_DATA is not set");
         return None;
     };
     let folder = PathBuf::from(root).join(folder);
     let reference = std::fs::read(folder.join("reference.json")).unwrap();
     let reference: serde_json::Value = serde_json::from_slice(&reference).unwrap();
-    Some((folder, reference["files"].as_object().unwrap().clone()))
+    let entries = reference.get("files").unwrap_or(&reference["clips"]);
+    Some((folder, entries.as_object().unwrap().clone()))
 }
 
 pub fn buffer<T: Element>(device: &Device, values: impl IntoIterator<Item = T>) -> Buffer<T> {

@@ -1,0 +1,165 @@
+"""Times the CTC loss and forced alignment beside PyTorch and torchaudio, in one process.
+
+Usage: ctc.py DEVICE [loss|memory|align...]
+
+The loss goes forward and backward from float32 logits, with lengths on the host, as PyTorch likes
+them. The libraries take turns, and a time is the median of its samples.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import torchaudio
+
+import gridstride as gs
+from turns import medians, seconds
+
+# Frames, items, classes and labels.
+SHAPES = [
+    (150, 64, 28, 40),
+    (150, 64, 5000, 20),
+    (800, 32, 32, 200),
+    (500, 32, 1024, 100),
+    (4000, 8, 32, 1000),
+]
+MIB = 1 << 20
+
+
+@dataclass
+class Batch:
+    logits: Any
+    targets: Any
+    lengths: tuple[Any, Any]
+
+    @classmethod
+    def of(cls, shape: tuple[int, int, int, int], device: str) -> "Batch":
+        frames, items, classes, labels = shape
+        torch.manual_seed(1)
+        return cls(
+            torch.randn(frames, items, classes, device=device, requires_grad=True),
+            torch.randint(1, classes, (items, labels), device=device),
+            tuple(torch.full((items,), it, dtype=torch.int32) for it in (frames, labels)),
+        )
+
+    def gradient(self, loss: Callable[..., Any], targets: Any = None) -> Any:
+        targets = self.targets if targets is None else targets
+        found = loss(self.logits.log_softmax(2), targets, *self.lengths, reduction="sum")
+        return torch.autograd.grad(found, self.logits)[0]
+
+    def fused(self) -> Any:
+        arguments = (self.logits, self.targets, *self.lengths)
+        found = gs.torch.ctc_loss(*arguments, reduction="sum", from_logits=True)
+        return torch.autograd.grad(found, self.logits)[0]
+
+    def routes(self) -> dict[str, Callable[[], Any]]:
+        arrays = [gs.from_dlpack(it.detach()) for it in (self.logits, self.targets, *self.lengths)]
+        routes = {
+            "ours": lambda: gs.ctc.loss_and_grad(*arrays, reduction="sum")[1],
+            "from logits": self.fused,
+            "drop-in": lambda: self.gradient(gs.torch.ctc_loss),
+            "PyTorch": lambda: self.gradient(F.ctc_loss),
+        }
+        if self.logits.is_cuda:
+            # These make PyTorch take cuDNN's loss, where that can do the shape.
+            flat = self.targets.flatten().int().cpu()
+            routes["cuDNN"] = lambda: self.gradient(F.ctc_loss, flat)
+        return routes
+
+
+def loss(device: str) -> None:
+    print(
+        "| Frames, items, classes, labels | Peer, ms | `loss_and_grad` | Drop-in from logits "
+        "| Drop-in after `log_softmax` | Our error | PyTorch's |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for shape in SHAPES:
+        batch = Batch.of(shape, device)
+        routes = batch.routes()
+        wide = Batch(batch.logits.detach().double().requires_grad_(), batch.targets, batch.lengths)
+        exact = wide.gradient(F.ctc_loss)
+        found = {name: torch.from_dlpack(route()) for name, route in routes.items()}
+        errors = {name: (it - exact).norm() / exact.norm() for name, it in found.items()}
+        if not torch.equal(found["ours"], torch.from_dlpack(routes["ours"]())):
+            raise AssertionError(f"{shape}: two runs differ")
+        del wide, exact, found
+        times = medians(device, routes)
+        peer = min(times["PyTorch"], times.get("cuDNN", times["PyTorch"]))
+        ours = ("ours", "from logits", "drop-in")
+        cells = [f"{times[it] * 1e3:.3f} ({peer / times[it]:.1f}×)" for it in ours]
+        cells += [f"{max(errors[it] for it in ours):.0e}", f"{errors['PyTorch']:.0e}"]
+        print(f"| {str(shape)[1:-1]} | {peer * 1e3:.2f} | {' | '.join(cells)} |", flush=True)
+
+
+def our_peak(work: Callable[[], object]) -> float:
+    """How many MiB gridstride holds at most during `work`, by its profile."""
+    trace = Path(os.environ["GRIDSTRIDE_PROFILE"])
+    earlier = len(json.loads(trace.read_text()))
+    work()
+    signs = {"allocate": 1, "free": -1}
+    events = [it for it in json.loads(trace.read_text())[earlier:] if it["name"] in signs]
+    return float(max(accumulate(signs[it["name"]] * it["args"]["bytes"] for it in events)) / MIB)
+
+
+def their_peak(work: Callable[[], object]) -> float:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    work()
+    return float((torch.cuda.max_memory_allocated() - before) / MIB)
+
+
+def memory(device: str) -> None:
+    if "GRIDSTRIDE_PROFILE" not in os.environ:
+        with tempfile.NamedTemporaryFile() as trace:
+            profiled = os.environ | {"GRIDSTRIDE_PROFILE": trace.name}
+            subprocess.run([sys.executable, __file__, device, "memory"], env=profiled, check=True)
+        return
+    gs.zeros(1)
+    if device == "cuda":
+        print("| Frames, items, classes, labels | Ours, MiB | PyTorch's | cuDNN's |")
+        print("|---|--:|--:|--:|")
+        for shape in SHAPES:
+            routes = Batch.of(shape, device).routes()
+            peaks = (
+                our_peak(routes["ours"]),
+                *(their_peak(routes[it]) for it in ("PyTorch", "cuDNN")),
+            )
+            print(f"| {str(shape)[1:-1]} | {' | '.join(f'{it:.1f}' for it in peaks)} |")
+    work = partial(gs.torch.forced_align, *recording(180_000, 50_000, device))
+    print(f"Aligning 180,000 frames to 50,000 labels takes {our_peak(work):.0f} MiB", end="")
+    print(f" and {seconds(device, work, 1):.2f} s.")
+
+
+def recording(frames: int, labels: int, device: str) -> tuple[Any, Any]:
+    torch.manual_seed(1)
+    log_probs = torch.randn(1, frames, 32, device=device).log_softmax(2)
+    return log_probs, torch.randint(1, 32, (1, labels), device=device)
+
+
+def align(device: str) -> None:
+    print("| Frames, labels | torchaudio, ms | Ours |\n|---|--:|--:|")
+    for frames, labels in [(1500, 400), (30000, 8000)]:
+        inputs = recording(frames, labels, device)
+        functions = {"ours": gs.torch.forced_align, "peer": torchaudio.functional.forced_align}
+        routes = {name: partial(it, *inputs) for name, it in functions.items()}
+        found, expected = (route()[1].double().sum() for route in routes.values())
+        if not expected <= found + 1e-6 <= expected * (1 - 1e-4):
+            raise AssertionError(f"the paths have the scores {found} and {expected}")
+        ours, peer = medians(device, routes).values()
+        print(f"| {frames}, {labels} | {peer * 1e3:.1f} | {ours * 1e3:.2f} ({peer / ours:.1f}×) |")
+
+
+if __name__ == "__main__":
+    parts = {it.__name__: it for it in (loss, memory, align)}
+    for name in sys.argv[2:] or parts:
+        parts[name](sys.argv[1])
+        print()

@@ -1,0 +1,32 @@
+"""Times calls that take turns."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+import torch
+
+SAMPLES = 9
+SAMPLE_SECONDS = 0.01
+
+
+def seconds(device: str, work: Callable[[], object], calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        work()
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return (time.perf_counter() - start) / calls
+
+
+def medians(device: str, runs: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """The seconds of one call of each."""
+    calls = {}
+    for name, run in runs.items():
+        once = min(seconds(device, run, 1) for _ in range(2))
+        calls[name] = max(1, int(SAMPLE_SECONDS / once))
+    samples = [
+        {name: seconds(device, run, calls[name]) for name, run in runs.items()}
+        for _ in range(SAMPLES)
+    ]
+    return {name: statistics.median(it[name] for it in samples) for name in runs}

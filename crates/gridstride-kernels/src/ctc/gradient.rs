@@ -1,0 +1,217 @@
+//! The gradient of the loss, in which all segments are independent. It has no atomic update, and so
+//! the same bits in every run.
+
+use gridstride_lang::param::Fixed;
+use gridstride_lang::reducer::Sum;
+use gridstride_lang::view::Writable;
+use gridstride_lang::{Float, Num, SharedSlice};
+use gridstride_macros::kernel;
+use gridstride_runtime::level::{Team, Tile, WARP_SIZE, has_lanes, read_run, write_run};
+use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
+
+use super::emissions::{Emissions, Scale};
+use super::frames::teams;
+use super::loss::{Outcome, Swept};
+use super::sweep::Checkpoints;
+use super::targets::{BLANK, Plan};
+use super::window::{CPU_PAIRS, SEGMENT, States, Window, place, segments, total, width};
+use super::{Lattice, Rows, Scores};
+use crate::arguments::pack_width;
+use crate::by_dtype::Run;
+
+/// The warps of a block, each of which has a segment.
+const WARPS: usize = 4;
+/// The most scores that a GPU moves in one access.
+const PACK: usize = 8;
+
+impl<T: Float> Lattice for Swept<T> {
+    unsafe fn gradient(
+        &self,
+        stream: &Stream,
+        scores: Scores<'_>,
+        factors: Option<Run<'_>>,
+        out: Scores<'_>,
+    ) -> Result<()> {
+        let (rows, none) = (scores.rows, Buffer::<T::Wide>::zeros(stream, 0)?);
+        // SAFETY: the caller's promise. Each frame starts a whole number of packs from the memory's
+        // start, on both sides.
+        unsafe {
+            let shares = shares(stream, self)?;
+            let (x, mut gradient) = (scores.read()?, out.memory.span::<T, Writable>(0, out.len())?);
+            let distances = [rows, out.rows]
+                .into_iter()
+                .fold(rows.classes, |all, it| all | it.origin | it.frame_step | it.item_step);
+            let pack = match stream.device() {
+                DeviceId::Cpu => 1,
+                _ => pack_width(&x, distances).min(pack_width(&gradient, distances)),
+            };
+            let factors = factors.map(|it| it.read::<T::Wide>()).transpose()?;
+            frame_gradient::launch::<T>(
+                stream,
+                teams(rows.items * rows.frames, rows.classes.max(self.longest)),
+                (
+                    (&x, rows, scores.are_logits),
+                    self.targets.plan(),
+                    (&self.emitted.scales, &shares, self.emitted.frames, self.longest + 1),
+                    (&self.outcomes, factors.as_ref().map_or(&none, |it| it as _)),
+                    (&mut gradient, out.rows, Fixed(pack)),
+                ),
+            )
+        }
+    }
+}
+
+/// For each item and frame: the share of the paths that are in any blank, and then in each label.
+/// A frame's shares have a common factor.
+fn shares<T: Float>(stream: &Stream, lattice: &Swept<T>) -> Result<Buffer<T::Wide>> {
+    let Swept { targets, longest, emitted, checkpoints, states, .. } = lattice;
+    let frames = targets.items().len() * emitted.frames;
+    // SAFETY: the kernel writes what its items have, from a sweep that kept everything.
+    unsafe {
+        let mut shares = Buffer::uninit(stream, frames.saturating_mul(longest + 1))?;
+        let args = (
+            targets.plan(),
+            emitted.table(),
+            (*checkpoints, states as _),
+            (&mut shares as _, longest + 1),
+        );
+        if stream.device() == DeviceId::Cpu {
+            let tiles = Tiling::new(1, 1, 1).tiles(frames / SEGMENT);
+            segment_shares::launch::<T::Wide, CPU_PAIRS>(stream, tiles, args)?;
+        } else {
+            let tiles =
+                Tiling::new(WARPS * WARP_SIZE, 1, 1).tiles(frames.div_ceil(SEGMENT * WARPS));
+            segment_shares::launch::<T::Wide, 1>(stream, tiles, args)?;
+        }
+        Ok(shares)
+    }
+}
+
+/// Goes through a segment once more in each direction, from the states at its ends.
+///
+/// # Safety
+///
+/// The arguments were made for each other.
+#[kernel]
+unsafe fn segment_shares<W: Float<Wide = W>, const N: usize>(
+    tile: Tile,
+    plan: Plan,
+    table: Emissions<W>,
+    (checkpoints, states): (Checkpoints, &[W]),
+    (out, pitch): (SharedSlice<W>, usize),
+) {
+    let own = if has_lanes() { tile.index() * WARPS + tile.grid().warp() } else { tile.index() };
+    let (index, segment) = (own / (table.frames / SEGMENT), own % (table.frames / SEGMENT));
+    if index >= plan.items.len() || segment >= segments(plan.items[index].frames) {
+        return;
+    }
+    let (item, stride) = (plan.items[index], width::<N>() - SEGMENT);
+    let unit = checkpoints.whole(states, index, item.frames, item.labels).exponent;
+    // SAFETY: the caller's promise, and each share has one writer.
+    tile.vectorised(|| unsafe {
+        let (mut blanks, mut first) = ([[W::ZERO; N]; SEGMENT], 0);
+        while first < item.labels + SEGMENT {
+            let window = Window::<N>::new(tile, &plan, index, first - SEGMENT);
+            let emissions = window.emissions(&table, segment);
+            let read = |at: usize| *states.get_unchecked(at);
+            let mut earlier = window.load(read, checkpoints.at(index, false, segment));
+            let mut later = window.load(read, checkpoints.at(index, true, segment + 1));
+            let mut reached = [States::<W, N>::zero(); SEGMENT];
+            #[unroll]
+            for step in 0..SEGMENT {
+                window.advance(&mut earlier, &emissions[step]);
+                reached[step] = earlier;
+            }
+            #[unroll]
+            for turn in 0..SEGMENT {
+                // Each direction has spoilt as many pairs at its edge as it has taken steps.
+                let step = SEGMENT - 1 - turn;
+                let is_right = |k: usize| ((place(tile, k) - (step + 1)) as u32) < stride as u32;
+                let mut labels = [W::ZERO; N];
+                for k in 0..N {
+                    let blank = reached[step].blanks.get(k).times(later.blanks.get(k)).share(unit);
+                    blanks[step][k] += if is_right(k) { blank } else { W::ZERO };
+                    labels[k] = reached[step].labels.get(k).times(later.labels.get(k)).share(unit);
+                }
+                let row = (own * SEGMENT + step) * pitch;
+                window.for_each((step + 1, stride), item.labels, |k, label| {
+                    out.set(row + 1 + label, labels[k]);
+                });
+                if step > 0 {
+                    window.retreat(&mut later, &emissions[step]);
+                }
+            }
+            first += stride;
+        }
+        #[unroll]
+        for step in 0..SEGMENT {
+            let blank = total(tile, blanks[step]);
+            if place(tile, 0) == 0 {
+                out.set((own * SEGMENT + step) * pitch, blank);
+            }
+        }
+    });
+}
+
+/// The softmax of logits, or else zero, less each class's share of the paths.
+///
+/// # Safety
+///
+/// There is a team for each frame. Both sides' frames are whole packs, and are aligned to one.
+#[kernel]
+unsafe fn frame_gradient<T: Float>(
+    mut team: Team,
+    (x, rows, are_logits): (&[T], Rows, bool),
+    plan: Plan,
+    (scales, shares, frames, pitch): (&[Scale<T::Wide>], &[T::Wide], usize, usize),
+    (outcomes, factors): (&[Outcome], &[T::Wide]),
+    (out, out_rows, Fixed(pack)): (SharedSlice<T>, Rows, Fixed<usize>),
+) {
+    let (index, frame) = rows.at_turn(team.index(), rows.frames);
+    let (item, own, zero) = (plan.items[index], index * frames + frame, T::Wide::ZERO);
+    let (start, pack) = (out_rows.start(index, frame), if has_lanes() { pack } else { 1 });
+    let counts = frame < item.frames && outcomes[index].slope != 0.0;
+    if !(counts && are_logits) {
+        team.for_each(0..rows.classes / pack, |k| {
+            let zeros = [T::ZERO; PACK];
+            // SAFETY: the caller's promise.
+            unsafe { write_run(out, (start + k * pack, 1), &zeros[..pack], |_, it| it) }
+        });
+    }
+    if !counts {
+        return;
+    }
+    let mut factor = outcomes[index].slope as T::Wide;
+    if !factors.is_empty() {
+        factor *= factors[index.min(factors.len() - 1)];
+    }
+    let (row, softmax, factor) = (rows.of(x, index, frame), scales[own].softmax, factor);
+    let probability = |x: T| (x.wide() - softmax.peak - softmax.log_total).exp();
+    if are_logits {
+        // SAFETY: the caller's promise.
+        team.for_each(0..rows.classes / pack, |k| unsafe {
+            let mut values = [T::ZERO; PACK];
+            let convert = |_, x: T| T::narrow(factor * probability(x));
+            read_run(row, (k * pack, 1), &mut values[..pack], convert);
+            write_run(out, (start + k * pack, 1), &values[..pack], |_, it| it);
+        });
+    }
+
+    // Dividing by the frame's own total cancels the rounding errors that its shares have in common.
+    let shares = &shares[own * pitch..own * pitch + item.labels + 1];
+    let whole = team.reduce(0..shares.len(), Sum, |k| shares[k]);
+    let (tables, unit) = (index * plan.pitch, if whole > zero { whole.recip() } else { zero });
+    team.for_each(BLANK..item.slots, |slot| {
+        let mut share = shares[0];
+        if slot != BLANK {
+            share = zero;
+            for rank in plan.ends[tables + slot - 1]..plan.ends[tables + slot] {
+                share += shares[1 + plan.order[tables + rank as usize] as usize];
+            }
+        }
+        let class = plan.classes[tables + slot] as usize;
+        let expected = if are_logits { probability(row[class]) } else { zero };
+        // SAFETY: the slots have different classes, which exist.
+        unsafe { out.set(start + class, T::narrow(factor * (expected - share * unit))) }
+    });
+}

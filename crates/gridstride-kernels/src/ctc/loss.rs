@@ -1,0 +1,166 @@
+//! The loss, and what its gradient needs.
+
+use gridstride_lang::Float;
+use gridstride_lang::param::Parts;
+use gridstride_lang::reducer::Sum;
+use gridstride_macros::{device, kernel};
+use gridstride_runtime::level::{Team, TeamSlice};
+use gridstride_runtime::{Buffer, Result, Stream};
+
+use super::emissions::{Emitted, Scale};
+use super::frames::teams;
+use super::sweep::{Checkpoints, sweep};
+use super::targets::{Item, Prepared};
+use super::{Scores, Targets, with_float};
+use crate::by_dtype::Run;
+
+/// What becomes of the items' losses.
+#[device]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reduction {
+    /// There is one for each item.
+    #[default]
+    None,
+    /// They are added.
+    Sum,
+    /// Each is divided by its number of labels, or by 1 if it has none, and their mean is taken.
+    Mean,
+}
+
+/// What is asked of [`loss`].
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    /// What becomes of the items' losses.
+    pub reduction: Reduction,
+    /// Whether an infinite loss counts as zero.
+    pub zero_infinity: bool,
+    /// Whether a gradient will follow.
+    pub gradient: bool,
+}
+
+/// What the gradient of a loss is made from, beside the scores.
+pub trait Lattice: Send + Sync {
+    /// Writes the gradient for the `scores` that the loss had, each item's times its `factors`. Those
+    /// have the loss's dtype, and there is one for each item, or one for all, or none.
+    unsafe fn gradient(
+        &self,
+        stream: &Stream,
+        scores: Scores<'_>,
+        factors: Option<Run<'_>>,
+        out: Scores<'_>,
+    ) -> Result<()>;
+}
+
+#[device]
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    /// The item's part of the result.
+    term: f64,
+    /// The derivative of that by the item's loss: zero if that is infinite, and NaN if it is NaN.
+    pub slope: f64,
+}
+
+pub struct Swept<T: Float> {
+    pub targets: Prepared,
+    pub longest: usize,
+    pub emitted: Emitted<T::Wide>,
+    pub checkpoints: Checkpoints,
+    pub states: Buffer<T::Wide>,
+    pub outcomes: Buffer<Outcome>,
+}
+
+/// Writes the loss, in the wide type of the scores. The lattice is there if a gradient is wanted.
+pub unsafe fn loss(
+    stream: &Stream,
+    scores: Scores<'_>,
+    targets: Targets<'_>,
+    wanted: Wanted,
+    out: Run<'_>,
+) -> Result<Option<Box<dyn Lattice>>> {
+    // SAFETY: the caller's promise.
+    let lattice: Box<dyn Lattice> = with_float!(scores.dtype, unsafe {
+        Box::new(Swept::<T>::new(stream, scores, targets, wanted, out)?)
+    });
+    Ok(wanted.gradient.then_some(lattice))
+}
+
+impl<T: Float> Swept<T> {
+    unsafe fn new(
+        stream: &Stream,
+        scores: Scores<'_>,
+        targets: Targets<'_>,
+        Wanted { reduction, zero_infinity, gradient }: Wanted,
+        out: Run<'_>,
+    ) -> Result<Self> {
+        let (rows, longest) = (scores.rows, targets.longest);
+        // SAFETY: the caller's promise, and each team writes its outcome.
+        unsafe {
+            let targets = Prepared::new(stream, rows, targets)?;
+            let emitted = Emitted::new::<T>(stream, scores, (&targets, longest))?;
+            let (checkpoints, states) = sweep(stream, (&targets, longest), &emitted, gradient)?;
+            let mut outcomes = Buffer::uninit(stream, rows.items)?;
+            finish::launch::<T::Wide>(
+                stream,
+                teams(rows.items, 4 * rows.frames),
+                (
+                    targets.items(),
+                    (&emitted.scales, emitted.frames),
+                    (checkpoints, &states),
+                    (reduction, zero_infinity, scores.are_logits),
+                    outcomes.rows(1),
+                ),
+            )?;
+            let (mut out, len) = (out.write()?, out.len);
+            let (teams, out) = (teams(1, 4 * rows.items), Parts::rows(&mut out, len));
+            publish::launch::<T::Wide>(stream, teams, (&outcomes, reduction, out))?;
+            Ok(Self { targets, longest, emitted, checkpoints, states, outcomes })
+        }
+    }
+}
+
+#[kernel]
+fn finish<W: Float<Wide = W>>(
+    mut team: Team,
+    items: &[Item],
+    (scales, frames): (&[Scale<W>], usize),
+    (checkpoints, states): (Checkpoints, &[W]),
+    (reduction, zero_infinity, are_logits): (Reduction, bool, bool),
+    mut out: TeamSlice<Outcome>,
+) {
+    let (index, item) = (team.index(), items[team.index()]);
+    let taken_out = team.reduce(0..item.frames, Sum, |frame| {
+        let Scale { softmax, top } = scales[index * frames + frame];
+        top as f64 - softmax.peak as f64 - softmax.log_total as f64
+    });
+    let whole = checkpoints.whole(states, index, item.frames, item.labels);
+    let mut loss = if item.is_valid { 0.0 - (whole.ln() + taken_out) } else { f64::NAN };
+    // Rounding must not make a probability of more than 1.
+    if are_logits && loss < 0.0 {
+        loss = 0.0;
+    }
+    let share = match reduction {
+        Reduction::Mean => 1.0 / (item.labels.max(1) * items.len()) as f64,
+        _ => 1.0,
+    };
+    let outcome = if loss as W == W::HIGHEST {
+        Outcome { term: if zero_infinity { 0.0 } else { f64::INFINITY }, slope: 0.0 }
+    } else {
+        Outcome { term: loss * share, slope: if loss.is_nan() { loss } else { share } }
+    };
+    team.set(&mut out, 0, outcome);
+}
+
+#[kernel]
+fn publish<W: Float<Wide = W>>(
+    mut team: Team,
+    outcomes: &[Outcome],
+    reduction: Reduction,
+    mut out: TeamSlice<W>,
+) {
+    let total = team.reduce(0..outcomes.len(), Sum, |item| outcomes[item].term);
+    team.map(&mut out, |item| match reduction {
+        Reduction::None => outcomes[item].term as W,
+        Reduction::Mean if outcomes.is_empty() => f64::NAN as W,
+        _ => total as W,
+    });
+}

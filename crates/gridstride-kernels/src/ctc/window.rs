@@ -1,0 +1,272 @@
+//! A window of pairs, in registers. On a GPU it is a warp, whose lanes have one pair each. On a CPU
+//! it is a few vectors.
+
+use gridstride_lang::reducer::Sum;
+use gridstride_lang::{Float, SharedSlice};
+use gridstride_macros::device;
+use gridstride_runtime::level::{Tile, WARP_SIZE, has_lanes};
+
+use super::emissions::Emissions;
+use super::targets::{BLANK, NOTHING, Plan};
+use super::weight::Weight;
+
+/// The frames that a window goes through alone.
+pub const SEGMENT: usize = 8;
+/// The pairs of a window on a CPU.
+pub const CPU_PAIRS: usize = 64;
+
+/// How many segments hold these frames, and at least one neutral one.
+#[device]
+pub fn segments(frames: usize) -> usize {
+    frames / SEGMENT + 1
+}
+
+/// The pairs of a window, of which each thread has `N`.
+#[device]
+pub fn width<const N: usize>() -> usize {
+    if has_lanes() { WARP_SIZE } else { N }
+}
+
+/// The place in its window of this thread's pair `k`.
+#[device]
+pub fn place(tile: Tile, k: usize) -> usize {
+    if has_lanes() { tile.grid().lane() } else { k }
+}
+
+/// The sum over a window.
+#[device]
+pub fn total<W: Float<Wide = W>, const N: usize>(tile: Tile, mut values: [W; N]) -> W {
+    if has_lanes() {
+        return tile.grid().lanes(WARP_SIZE).reduce(Sum, values[0]);
+    }
+    let mut half = N / 2;
+    while half > 0 {
+        for k in 0..half {
+            values[k] += values[k + half];
+        }
+        half /= 2;
+    }
+    values[0]
+}
+
+/// A weight for each of a thread's pairs.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Weights<W: Float, const N: usize> {
+    mantissas: [W; N],
+    exponents: [W; N],
+}
+
+#[device]
+impl<W: Float<Wide = W>, const N: usize> Weights<W, N> {
+    pub fn zero() -> Self {
+        Self { mantissas: [W::ONE; N], exponents: [W::LOWEST; N] }
+    }
+
+    pub fn get(&self, k: usize) -> Weight<W> {
+        Weight { mantissa: self.mantissas[k], exponent: self.exponents[k] }
+    }
+
+    fn set(&mut self, k: usize, weight: Weight<W>) {
+        self.mantissas[k] = weight.mantissa;
+        self.exponents[k] = weight.exponent;
+    }
+
+    /// The weight of the pair before each, or of the one after. At the window's edge it is its own.
+    fn neighbours(&self, tile: Tile, are_before: bool) -> Self {
+        let mut moved = *self;
+        if has_lanes() {
+            let (warp, own) = (tile.grid().lanes(WARP_SIZE), self.get(0));
+            moved.set(
+                0,
+                if are_before { warp.shuffle_up(own, 1) } else { warp.shuffle_down(own, 1) },
+            );
+        } else {
+            for k in 0..N - 1 {
+                moved.set(k + are_before as usize, self.get(k + !are_before as usize));
+            }
+        }
+        moved
+    }
+}
+
+/// One frame's weights for a thread's pairs.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Emission<W: Float, const N: usize> {
+    blank: Weight<W>,
+    labels: Weights<W, N>,
+}
+
+/// Which pairs a window has. Those before the first and after the last have no weight.
+#[derive(Clone, Copy)]
+pub struct Window<const N: usize> {
+    tile: Tile,
+    item: usize,
+    labels: usize,
+    /// It wraps below zero.
+    first: usize,
+    links: [u32; N],
+}
+
+/// The weight of each state of a window: that of the paths up to it, or of those from it on.
+#[device]
+#[derive(Clone, Copy)]
+pub struct States<W: Float, const N: usize> {
+    pub blanks: Weights<W, N>,
+    pub labels: Weights<W, N>,
+}
+
+#[device]
+impl<W: Float<Wide = W>, const N: usize> States<W, N> {
+    pub fn zero() -> Self {
+        Self { blanks: Weights::<W, N>::zero(), labels: Weights::<W, N>::zero() }
+    }
+}
+
+/// In memory, an item's states are the mantissas of its blanks, their exponents, and then the same
+/// of its labels.
+pub const PLANES: usize = 4;
+
+#[device]
+impl<const N: usize> Window<N> {
+    pub fn new(tile: Tile, plan: &Plan, item: usize, first: usize) -> Self {
+        let labels = plan.items[item].labels;
+        let all = &plan.links[item * plan.pitch..item * plan.pitch + labels];
+        let mut links = [2 * NOTHING as u32; N];
+        for k in 0..N {
+            let pair = first + place(tile, k);
+            if pair < all.len() {
+                links[k] = all[pair];
+            }
+        }
+        Self { tile, item, labels, first, links }
+    }
+
+    /// Calls `visit(k, pair)` for this thread's pairs below `end`, at the `count` places from `from` on.
+    pub fn for_each(
+        &self,
+        (from, count): (usize, usize),
+        end: usize,
+        mut visit: impl FnMut(usize, usize),
+    ) {
+        if has_lanes() {
+            let place = place(self.tile, 0);
+            if place - from < count && self.first + place < end {
+                visit(0, self.first + place);
+            }
+        } else {
+            let first = self.first as isize;
+            let places =
+                (from as isize).max(-first)..((from + count) as isize).min(end as isize - first);
+            for k in places.start as usize..(places.end.max(0) as usize).min(N) {
+                visit(k, self.first + k);
+            }
+        }
+    }
+
+    fn skips(&self, k: usize) -> bool {
+        self.links[k] & 1 != 0
+    }
+
+    /// # Safety
+    ///
+    /// The table was made for this plan, and has this segment of the item.
+    pub unsafe fn emissions<W: Float<Wide = W>>(
+        &self,
+        table: &Emissions<W>,
+        segment: usize,
+    ) -> [Emission<W, N>; SEGMENT] {
+        let nothing = Emission { blank: Weight::<W>::of(false), labels: Weights::<W, N>::zero() };
+        let mut emissions = [nothing; SEGMENT];
+        #[unroll]
+        for step in 0..SEGMENT {
+            let row = (self.item * table.frames + segment * SEGMENT + step) * table.slots;
+            // SAFETY: the caller's promise.
+            let weight = |slot: usize| unsafe { *table.weights.get_unchecked(row + slot) };
+            emissions[step].blank = weight(BLANK);
+            for k in 0..N {
+                emissions[step].labels.set(k, weight((self.links[k] / 2) as usize));
+            }
+        }
+        emissions
+    }
+
+    /// Takes the paths up to each state through one more frame.
+    pub fn advance<W: Float<Wide = W>>(
+        &self,
+        states: &mut States<W, N>,
+        emission: &Emission<W, N>,
+    ) {
+        let before = states.labels.neighbours(self.tile, true);
+        for k in 0..N {
+            let blank = states.blanks.get(k);
+            let reached = blank.plus(before.get(k));
+            let label = states.labels.get(k).plus(blank.or(self.skips(k), reached));
+            states.blanks.set(k, reached.times(emission.blank));
+            states.labels.set(k, label.times(emission.labels.get(k)));
+        }
+    }
+
+    /// Starts the paths from each state one frame earlier. This is the transpose of `advance`.
+    pub fn retreat<W: Float<Wide = W>>(
+        &self,
+        states: &mut States<W, N>,
+        emission: &Emission<W, N>,
+    ) {
+        let mut entries = Weights::<W, N>::zero();
+        for k in 0..N {
+            let blank = states.blanks.get(k).times(emission.blank);
+            let label = states.labels.get(k).times(emission.labels.get(k));
+            let both = blank.plus(label);
+            entries.set(k, blank.or(self.skips(k), both));
+            states.blanks.set(k, both);
+            states.labels.set(k, label);
+        }
+        let after = entries.neighbours(self.tile, false);
+        for k in 0..N {
+            states.labels.set(k, states.labels.get(k).plus(after.get(k)));
+        }
+    }
+
+    /// The states that start at `start`, in planes of `pitch`.
+    pub fn load<W: Float<Wide = W>>(
+        &self,
+        read: impl Fn(usize) -> W,
+        (start, pitch): (usize, usize),
+    ) -> States<W, N> {
+        let mut states = States::<W, N>::zero();
+        self.for_each((0, width::<N>()), self.labels + 1, |k, pair| {
+            let at = |plane: usize| read(start + plane * pitch + pair);
+            states.blanks.set(k, Weight { mantissa: at(0), exponent: at(1) });
+            states.labels.set(k, Weight { mantissa: at(2), exponent: at(3) });
+        });
+        states
+    }
+
+    /// Writes the pairs at the `count` places from `from` on.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses those.
+    pub unsafe fn store<W: Float<Wide = W>>(
+        &self,
+        states: &States<W, N>,
+        (from, count): (usize, usize),
+        out: SharedSlice<W>,
+        (start, pitch): (usize, usize),
+    ) {
+        let mut normal = *states;
+        for k in 0..N {
+            normal.blanks.set(k, states.blanks.get(k).normalised());
+            normal.labels.set(k, states.labels.get(k).normalised());
+        }
+        // SAFETY: the caller's promise.
+        self.for_each((from, count), self.labels + 1, |k, pair| unsafe {
+            out.set(start + pair, normal.blanks.mantissas[k]);
+            out.set(start + pitch + pair, normal.blanks.exponents[k]);
+            out.set(start + 2 * pitch + pair, normal.labels.mantissas[k]);
+            out.set(start + 3 * pitch + pair, normal.labels.exponents[k]);
+        });
+    }
+}

@@ -1,0 +1,10 @@
+"""Our CTC loss and forced alignment for PyTorch's tensors, with no copy, on its current stream.
+
+`patch()` makes all of a program use the loss.
+"""
+
+from ._align import forced_align
+from ._loss import CTCLoss, ctc_loss
+from ._patch import Patch, patch, unpatch
+
+__all__ = ["CTCLoss", "Patch", "ctc_loss", "forced_align", "patch", "unpatch"]

@@ -1,0 +1,50 @@
+"""Tensors as our arrays."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from .. import _core
+
+T = TypeVar("T")
+
+DEVICE_TYPES = ("cpu", "cuda")
+# Our work takes memory from a pool of our own, and may copy from the host.
+OPERATOR_TAGS = (torch.Tag.cudagraph_unsafe,)
+
+
+class Borrower:
+    """Views of tensors for work on the current stream of the device that `scores` are on."""
+
+    def __init__(self, scores: Tensor) -> None:
+        self._device = scores.device
+        self._stream = 0
+        if self._device.type not in DEVICE_TYPES:
+            raise ValueError(f"gridstride has no device like {self._device}")
+        if scores.is_cuda:
+            if torch.cuda.is_current_stream_capturing():
+                raise RuntimeError("gridstride's CTC cannot be captured in a CUDA graph")
+            self._stream = torch.cuda.current_stream(self._device).cuda_stream
+
+    def __call__(self, tensor: Tensor) -> _core.Array:
+        return _core.borrow(to_dlpack(tensor), self._stream)
+
+    def integers(self, values: Any) -> Any:
+        """Lengths or labels. As in PyTorch, they may be floats, or on any device."""
+        if not isinstance(values, Tensor):
+            return values
+        if values.is_floating_point():
+            values = values.long()
+        return self(values if values.is_cpu or values.device == self._device else values.cpu())
+
+
+def with_room(work: Callable[..., T], *arguments: Any) -> T:
+    """Runs `work`, again if the memory that PyTorch only keeps in store was in its way."""
+    try:
+        return work(*arguments)
+    except MemoryError:
+        torch.cuda.empty_cache()
+        return work(*arguments)
