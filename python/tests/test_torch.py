@@ -44,7 +44,7 @@ def test_the_loss_is_pytorchs(where, reduction):
         torch.testing.assert_close(found, expected)
     module = gs.torch.CTCLoss(**options, from_logits=True)
     torch.testing.assert_close(module(logits, targets, frames, lengths), expected[0])
-    one = (logits[:, 1], targets[1], frames[1], lengths[1])
+    one = (logits[:, 1], targets[1, : lengths[1]], frames[1], lengths[1])
     found, expected = (solved(it, *one, **options) for it in (gs.torch.ctc_loss, F.ctc_loss))
     torch.testing.assert_close(found, expected)
 
@@ -89,7 +89,7 @@ def test_it_compiles_without_a_break(where):
     torch.testing.assert_close(found, gs.torch.forced_align(*inputs))
 
     def step(log_probs):
-        return F.ctc_loss(log_probs, targets, frames.tolist(), lengths)
+        return F.ctc_loss(log_probs, targets, frames, lengths)
 
     with gs.torch.patch():
         torch.testing.assert_close(solved(torch.compile(step), logits), expected)

@@ -131,7 +131,8 @@ def ctc_loss(
         from_logits,
     )
     loss: Tensor
-    if torch.compiler.is_compiling():
+    # A tracer's tensors have types of their own, and no memory.
+    if torch.compiler.is_compiling() or type(log_probs) not in (Tensor, torch.nn.Parameter):
         loss = _loss(log_probs, *_as_tensors(arguments))
     elif log_probs.requires_grad and torch.is_grad_enabled():
         loss = _Eager.apply(log_probs, arguments)

@@ -8,20 +8,13 @@ use gridstride_runtime::level::Team;
 use gridstride_runtime::{Buffer, Result, Stream};
 
 use super::frames::{Softmax, softmax, teams};
-use super::targets::{BLANK, NOTHING, Plan, Prepared};
+use super::targets::{BLANK, Plan, Prepared};
 use super::weight::Weight;
 use super::window::{SEGMENT, segments};
 use super::{Rows, Scores};
 
-/// What was taken out of a frame's scores.
-#[device]
-#[derive(Clone, Copy)]
-pub struct Scale<W: Float> {
-    /// Zeros, for log-weights.
-    pub softmax: Softmax<W>,
-    /// The score whose weight is 1. It is NaN if the frame has no meaning.
-    pub top: W,
-}
+/// A frame has a multiple of this many slots, so that a CPU's loop over them is all vectors.
+const VECTOR: usize = 8;
 
 /// For each item, frame and slot. An item's neutral frames are there too, to the end of a segment.
 #[device]
@@ -31,10 +24,22 @@ pub struct Emissions<'a, W: Float<Wide = W>> {
     pub slots: usize,
 }
 
+#[device]
+impl<W: Float<Wide = W>> Emissions<'_, W> {
+    /// # Safety
+    ///
+    /// The item has this frame, which may be neutral, and this slot.
+    pub unsafe fn get(&self, item: usize, frame: usize, slot: usize) -> Weight<W> {
+        // SAFETY: the caller's promise.
+        unsafe { *self.weights.get_unchecked((item * self.frames + frame) * self.slots + slot) }
+    }
+}
+
 pub struct Emitted<W: Float> {
     weights: Buffer<Weight<W>>,
-    /// For each item, and each of `frames`.
-    pub scales: Buffer<Scale<W>>,
+    /// For each item, and each of `frames`. A score at the peak has a weight of 1. The total of
+    /// log-weights counts as 1, and that of a frame without meaning is NaN.
+    pub scales: Buffer<Softmax<W>>,
     pub frames: usize,
     slots: usize,
 }
@@ -47,7 +52,8 @@ impl<W: Float<Wide = W>> Emitted<W> {
     ) -> Result<Self> {
         let Scores { rows, are_logits, .. } = scores;
         let frames = segments(rows.frames) * SEGMENT;
-        let (count, slots) = (rows.items * frames, BLANK + rows.classes.min(longest + 1));
+        let (count, slots) =
+            (rows.items * frames, rows.classes.min(longest + 1).next_multiple_of(VECTOR));
         // SAFETY: the caller's promise. What no team writes is beyond its item, and is not read.
         unsafe {
             let mut weights = Buffer::uninit(stream, count.saturating_mul(slots))?;
@@ -82,10 +88,10 @@ unsafe fn emit<T: Float>(
     plan: Plan,
     (frames, slots): (usize, usize),
     weights: SharedSlice<Weight<T::Wide>>,
-    scales: SharedSlice<Scale<T::Wide>>,
+    scales: SharedSlice<Softmax<T::Wide>>,
 ) {
-    let (index, frame) = rows.at_turn(team.index(), frames);
-    let (item, own) = (plan.items[index], index * frames + frame);
+    let (index, frame) = (team.index() / frames, team.index() % frames);
+    let (item, own) = (plan.items[index], team.index());
     // SAFETY: the caller's promise, and no item has more slots.
     let put = |slot: usize, weight| unsafe { weights.set(own * slots + slot, weight) };
     if frame >= item.frames {
@@ -95,17 +101,22 @@ unsafe fn emit<T: Float>(
         return;
     }
     let (row, zero) = (rows.of(x, index, frame), T::Wide::ZERO);
-    let softmax =
-        if are_logits { softmax(&mut team, row) } else { Softmax { peak: zero, log_total: zero } };
     let classes = &plan.classes[index * plan.pitch..index * plan.pitch + item.slots];
-    let score = |slot: usize| row[classes[slot] as usize].wide();
-    let best = team.reduce(BLANK..item.slots, Max, score);
-    let top = if best == T::Wide::LOWEST { zero } else { best };
-    team.for_each(BLANK..item.slots, |slot| put(slot, Weight::exp(score(slot) - top)));
-    let top = if top.is_finite() { top } else { f64::NAN as T::Wide };
-    team.broadcast(|| {
-        put(NOTHING, Weight::<T::Wide>::of(false));
-        // SAFETY: the caller's promise.
-        unsafe { scales.set(own, Scale { softmax, top }) }
-    });
+    let score = |slot: usize| row[classes[slot.min(classes.len() - 1)] as usize].wide();
+    let scale = if are_logits {
+        softmax(&mut team, row)
+    } else {
+        let best = team.reduce(0..item.slots, Max, score);
+        let peak = if best == T::Wide::LOWEST { zero } else { best };
+        Softmax { peak, log_total: if peak.is_finite() { zero } else { f64::NAN as T::Wide } }
+    };
+    // With the gathering apart, the exponentials vectorise.
+    let padded = item.slots.next_multiple_of(VECTOR);
+    team.for_each(0..padded, |slot| put(slot, Weight { mantissa: score(slot), exponent: zero }));
+    // SAFETY: the caller's promise.
+    unsafe {
+        let gathered = |slot: usize| weights.get(own * slots + slot).mantissa;
+        team.for_each(0..padded, |slot| put(slot, Weight::exp(gathered(slot) - scale.peak)));
+        team.broadcast(|| scales.set(own, scale));
+    }
 }

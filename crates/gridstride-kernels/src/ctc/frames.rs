@@ -38,15 +38,6 @@ impl Rows {
         let start = self.start(item, frame);
         &x[start..start + self.classes]
     }
-
-    /// The item and the frame that come at this `turn`, of `frames` for each item, in memory's order.
-    pub(super) fn at_turn(self, turn: usize, frames: usize) -> (usize, usize) {
-        if self.item_step < self.frame_step {
-            (turn % self.items, turn / self.items)
-        } else {
-            (turn / frames, turn % frames)
-        }
-    }
 }
 
 /// The scores of a batch, or their gradient.

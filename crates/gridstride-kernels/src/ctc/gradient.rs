@@ -9,12 +9,12 @@ use gridstride_macros::kernel;
 use gridstride_runtime::level::{Team, Tile, WARP_SIZE, has_lanes, read_run, write_run};
 use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
-use super::emissions::{Emissions, Scale};
-use super::frames::teams;
+use super::emissions::Emissions;
+use super::frames::{Softmax, teams};
 use super::loss::{Outcome, Swept};
 use super::sweep::Checkpoints;
 use super::targets::{BLANK, Plan};
-use super::window::{CPU_PAIRS, SEGMENT, States, Window, place, segments, total, width};
+use super::window::{CPU_PAIRS, SEGMENT, States, Window, place, room, segments, total, width};
 use super::{Lattice, Rows, Scores};
 use crate::arguments::pack_width;
 use crate::by_dtype::Run;
@@ -52,7 +52,8 @@ impl<T: Float> Lattice for Swept<T> {
                 (
                     (&x, rows, scores.are_logits),
                     self.targets.plan(),
-                    (&self.emitted.scales, &shares, self.emitted.frames, self.longest + 1),
+                    (self.emitted.table(), &self.emitted.scales),
+                    (&shares, self.longest + 1),
                     (&self.outcomes, factors.as_ref().map_or(&none, |it| it as _)),
                     (&mut gradient, out.rows, Fixed(pack)),
                 ),
@@ -110,13 +111,13 @@ unsafe fn segment_shares<W: Float<Wide = W>, const N: usize>(
     // SAFETY: the caller's promise, and each share has one writer.
     tile.vectorised(|| unsafe {
         let (mut blanks, mut first) = ([[W::ZERO; N]; SEGMENT], 0);
+        let (mut emissions, mut reached) = (room::<W, N>(), [States::<W, N>::zero(); SEGMENT]);
         while first < item.labels + SEGMENT {
             let window = Window::<N>::new(tile, &plan, index, first - SEGMENT);
-            let emissions = window.emissions(&table, segment);
+            window.gather((&table, segment), &mut emissions);
             let read = |at: usize| *states.get_unchecked(at);
             let mut earlier = window.load(read, checkpoints.at(index, false, segment));
             let mut later = window.load(read, checkpoints.at(index, true, segment + 1));
-            let mut reached = [States::<W, N>::zero(); SEGMENT];
             #[unroll]
             for step in 0..SEGMENT {
                 window.advance(&mut earlier, &emissions[step]);
@@ -163,12 +164,13 @@ unsafe fn frame_gradient<T: Float>(
     mut team: Team,
     (x, rows, are_logits): (&[T], Rows, bool),
     plan: Plan,
-    (scales, shares, frames, pitch): (&[Scale<T::Wide>], &[T::Wide], usize, usize),
+    (table, scales): (Emissions<T::Wide>, &[Softmax<T::Wide>]),
+    (shares, pitch): (&[T::Wide], usize),
     (outcomes, factors): (&[Outcome], &[T::Wide]),
     (out, out_rows, Fixed(pack)): (SharedSlice<T>, Rows, Fixed<usize>),
 ) {
-    let (index, frame) = rows.at_turn(team.index(), rows.frames);
-    let (item, own, zero) = (plan.items[index], index * frames + frame, T::Wide::ZERO);
+    let (index, frame) = (team.index() / rows.frames, team.index() % rows.frames);
+    let (item, own, zero) = (plan.items[index], index * table.frames + frame, T::Wide::ZERO);
     let (start, pack) = (out_rows.start(index, frame), if has_lanes() { pack } else { 1 });
     let counts = frame < item.frames && outcomes[index].slope != 0.0;
     if !(counts && are_logits) {
@@ -185,13 +187,14 @@ unsafe fn frame_gradient<T: Float>(
     if !factors.is_empty() {
         factor *= factors[index.min(factors.len() - 1)];
     }
-    let (row, softmax, factor) = (rows.of(x, index, frame), scales[own].softmax, factor);
-    let probability = |x: T| (x.wide() - softmax.peak - softmax.log_total).exp();
+    let (row, softmax, factor) = (rows.of(x, index, frame), scales[own], factor);
+    let per_weight = if are_logits { (-softmax.log_total).exp() } else { zero };
     if are_logits {
         // SAFETY: the caller's promise.
         team.for_each(0..rows.classes / pack, |k| unsafe {
             let mut values = [T::ZERO; PACK];
-            let convert = |_, x: T| T::narrow(factor * probability(x));
+            let convert =
+                |_, x: T| T::narrow(factor * per_weight * (x.wide() - softmax.peak).exp());
             read_run(row, (k * pack, 1), &mut values[..pack], convert);
             write_run(out, (start + k * pack, 1), &values[..pack], |_, it| it);
         });
@@ -210,8 +213,10 @@ unsafe fn frame_gradient<T: Float>(
             }
         }
         let class = plan.classes[tables + slot] as usize;
-        let expected = if are_logits { probability(row[class]) } else { zero };
-        // SAFETY: the slots have different classes, which exist.
-        unsafe { out.set(start + class, T::narrow(factor * (expected - share * unit))) }
+        // SAFETY: the item has the slot. Slots have different classes, which exist.
+        unsafe {
+            let expected = table.get(index, frame, slot).share(zero) * per_weight;
+            out.set(start + class, T::narrow(factor * (expected - share * unit)));
+        }
     });
 }

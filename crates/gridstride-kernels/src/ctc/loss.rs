@@ -7,8 +7,8 @@ use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{Team, TeamSlice};
 use gridstride_runtime::{Buffer, Result, Stream};
 
-use super::emissions::{Emitted, Scale};
-use super::frames::teams;
+use super::emissions::Emitted;
+use super::frames::{Softmax, teams};
 use super::sweep::{Checkpoints, sweep};
 use super::targets::{Item, Prepared};
 use super::{Scores, Targets, with_float};
@@ -122,15 +122,15 @@ impl<T: Float> Swept<T> {
 fn finish<W: Float<Wide = W>>(
     mut team: Team,
     items: &[Item],
-    (scales, frames): (&[Scale<W>], usize),
+    (scales, frames): (&[Softmax<W>], usize),
     (checkpoints, states): (Checkpoints, &[W]),
     (reduction, zero_infinity, are_logits): (Reduction, bool, bool),
     mut out: TeamSlice<Outcome>,
 ) {
     let (index, item) = (team.index(), items[team.index()]);
     let taken_out = team.reduce(0..item.frames, Sum, |frame| {
-        let Scale { softmax, top } = scales[index * frames + frame];
-        top as f64 - softmax.peak as f64 - softmax.log_total as f64
+        let Softmax { peak, log_total } = scales[index * frames + frame];
+        (if are_logits { 0.0 } else { peak as f64 }) - log_total as f64
     });
     let whole = checkpoints.whole(states, index, item.frames, item.labels);
     let mut loss = if item.is_valid { 0.0 - (whole.ln() + taken_out) } else { f64::NAN };

@@ -9,7 +9,7 @@ use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 use super::emissions::{Emissions, Emitted};
 use super::targets::{Plan, Prepared};
 use super::weight::Weight;
-use super::window::{CPU_PAIRS, PLANES, SEGMENT, Window, segments, width};
+use super::window::{CPU_PAIRS, PLANES, SEGMENT, Window, room, segments, width};
 
 /// Where the states between segments are kept.
 #[device]
@@ -106,13 +106,14 @@ unsafe fn sweep_line<W: Float<Wide = W>, const N: usize>(
         });
         // The pairs that go wrong are those at the edge that paths come in from.
         let halo = if is_backward { 0 } else { SEGMENT };
+        let mut emissions = room::<W, N>();
         for turn in 0..last {
             tile.barrier();
             let mut first = warp * stride;
             while first < pairs {
                 let window = Window::<N>::new(tile, &plan, index, first - halo);
                 let segment = if is_backward { last - 1 - turn } else { turn };
-                let emissions = window.emissions(&table, segment);
+                window.gather((&table, segment), &mut emissions);
                 let mut own = window.load(|at| states.get(at), at(turn));
                 if is_backward {
                     #[unroll]

@@ -26,10 +26,8 @@ pub struct Targets<'a> {
     pub blank: usize,
 }
 
-/// A frame's weights are kept once for each class that its target has, in *slots*. This one always
-/// has a weight of zero, and stands for labels that do not exist.
-pub const NOTHING: usize = 0;
-pub const BLANK: usize = 1;
+/// A frame's weights are kept once for each class that its target has, in *slots*. This is the first.
+pub const BLANK: usize = 0;
 
 #[device]
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use gridstride_macros::device;
 use gridstride_runtime::level::{Tile, WARP_SIZE, has_lanes};
 
 use super::emissions::Emissions;
-use super::targets::{BLANK, NOTHING, Plan};
+use super::targets::{BLANK, Plan};
 use super::weight::Weight;
 
 /// The frames that a window goes through alone.
@@ -95,10 +95,18 @@ impl<W: Float<Wide = W>, const N: usize> Weights<W, N> {
 #[derive(Clone, Copy)]
 pub struct Emission<W: Float, const N: usize> {
     blank: Weight<W>,
-    labels: Weights<W, N>,
+    labels: [Weight<W>; N],
 }
 
-/// Which pairs a window has. Those before the first and after the last have no weight.
+/// Room for the emissions of a segment.
+#[device]
+pub fn room<W: Float<Wide = W>, const N: usize>() -> [Emission<W, N>; SEGMENT] {
+    let nothing = Weight::<W>::of(false);
+    [Emission { blank: nothing, labels: [nothing; N] }; SEGMENT]
+}
+
+/// Which pairs a window has. No path both reaches and leaves a state that its item lacks, so
+/// such a state may have any emission.
 #[derive(Clone, Copy)]
 pub struct Window<const N: usize> {
     tile: Tile,
@@ -133,7 +141,7 @@ impl<const N: usize> Window<N> {
     pub fn new(tile: Tile, plan: &Plan, item: usize, first: usize) -> Self {
         let labels = plan.items[item].labels;
         let all = &plan.links[item * plan.pitch..item * plan.pitch + labels];
-        let mut links = [2 * NOTHING as u32; N];
+        let mut links = [2 * BLANK as u32; N];
         for k in 0..N {
             let pair = first + place(tile, k);
             if pair < all.len() {
@@ -172,24 +180,23 @@ impl<const N: usize> Window<N> {
     /// # Safety
     ///
     /// The table was made for this plan, and has this segment of the item.
-    pub unsafe fn emissions<W: Float<Wide = W>>(
+    pub unsafe fn gather<W: Float<Wide = W>>(
         &self,
-        table: &Emissions<W>,
-        segment: usize,
-    ) -> [Emission<W, N>; SEGMENT] {
-        let nothing = Emission { blank: Weight::<W>::of(false), labels: Weights::<W, N>::zero() };
-        let mut emissions = [nothing; SEGMENT];
+        (table, segment): (&Emissions<W>, usize),
+        out: &mut [Emission<W, N>; SEGMENT],
+    ) {
+        // SAFETY: the caller's promise.
+        let weight = |step, slot| unsafe { table.get(self.item, segment * SEGMENT + step, slot) };
         #[unroll]
         for step in 0..SEGMENT {
-            let row = (self.item * table.frames + segment * SEGMENT + step) * table.slots;
-            // SAFETY: the caller's promise.
-            let weight = |slot: usize| unsafe { *table.weights.get_unchecked(row + slot) };
-            emissions[step].blank = weight(BLANK);
-            for k in 0..N {
-                emissions[step].labels.set(k, weight((self.links[k] / 2) as usize));
-            }
+            out[step].blank = weight(step, BLANK);
         }
-        emissions
+        self.for_each((0, width::<N>()), self.labels, |k, _| {
+            #[unroll]
+            for step in 0..SEGMENT {
+                out[step].labels[k] = weight(step, (self.links[k] / 2) as usize);
+            }
+        });
     }
 
     /// Takes the paths up to each state through one more frame.
@@ -204,7 +211,7 @@ impl<const N: usize> Window<N> {
             let reached = blank.plus(before.get(k));
             let label = states.labels.get(k).plus(blank.or(self.skips(k), reached));
             states.blanks.set(k, reached.times(emission.blank));
-            states.labels.set(k, label.times(emission.labels.get(k)));
+            states.labels.set(k, label.times(emission.labels[k]));
         }
     }
 
@@ -217,7 +224,7 @@ impl<const N: usize> Window<N> {
         let mut entries = Weights::<W, N>::zero();
         for k in 0..N {
             let blank = states.blanks.get(k).times(emission.blank);
-            let label = states.labels.get(k).times(emission.labels.get(k));
+            let label = states.labels.get(k).times(emission.labels[k]);
             let both = blank.plus(label);
             entries.set(k, blank.or(self.skips(k), both));
             states.blanks.set(k, both);

@@ -32,7 +32,7 @@ impl Take for Integers {
                 .map(Self);
         }
         match object.hasattr("__dlpack__")? {
-            true => Array::take(object).map(Self),
+            true => <Array as Take>::take(object).map(Self),
             false => converted(object, Some(DeviceId::Cpu), None).map(Self),
         }
     }
@@ -92,8 +92,14 @@ impl PyLattice {
         factors: &Bound<'_, PyAny>,
         out: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
-        let (py, arrays) =
-            (out.py(), [Array::take(scores)?, Array::take(factors)?, Array::take(out)?]);
+        let (py, arrays) = (
+            out.py(),
+            [
+                <Array as Take>::take(scores)?,
+                <Array as Take>::take(factors)?,
+                <Array as Take>::take(out)?,
+            ],
+        );
         py.detach(|| self.0.gradient_into(&arrays[0], &arrays[1], &arrays[2])).or_raise()
     }
 }

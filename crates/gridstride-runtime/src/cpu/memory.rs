@@ -15,6 +15,8 @@ pub const ALIGNMENT: usize = align_of::<Line>();
 const PAGE: usize = 4096;
 /// From this size on, huge pages pay.
 const LARGE: usize = 4 << 20;
+/// From this size on, the allocator may give a freed block back to the system, so we keep it.
+const KEPT: usize = 512 << 10;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -86,7 +88,7 @@ const SPARE_LIMITS: (u64, usize) = (16, 32);
 
 impl HostMemory {
     pub fn new(bytes: usize, is_zeroed: bool) -> Option<Self> {
-        if bytes >= LARGE {
+        if bytes >= if is_zeroed { LARGE } else { KEPT } {
             return Self::mapped(bytes, is_zeroed);
         }
         // The allocator is several times slower when it is asked for the alignment.
