@@ -78,6 +78,14 @@ class Batch:
 
 
 def loss(device: str) -> None:
+    """Autograd hands a GPU's backward pass to another thread, which can cost more than the pass."""
+    for has_threads in (False, True) if device == "cuda" else (True,):
+        print(f"Autograd {'with' if has_threads else 'without'} its threads:\n")
+        with torch.autograd.set_multithreading_enabled(has_threads):
+            loss_table(device)
+
+
+def loss_table(device: str) -> None:
     print(
         "| Frames, items, classes, labels | Peer, ms | `loss_and_grad` | Drop-in from logits "
         "| Drop-in after `log_softmax` | Our error | PyTorch's |\n|---|--:|--:|--:|--:|--:|--:|"

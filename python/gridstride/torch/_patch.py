@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ._loss import Lengths, ctc_loss
-from ._tensors import DEVICE_TYPES
 
 _ORIGINAL = torch.ctc_loss
 _REDUCTIONS = ("none", "mean", "sum")
@@ -24,7 +23,7 @@ def _replacement(
     """Every public way to PyTorch's loss looks up `torch.ctc_loss` when it is called."""
     arguments: tuple[Any, Any, Any, Any, Any]
     arguments = (log_probs, targets, input_lengths, target_lengths, blank)
-    if log_probs.device.type not in DEVICE_TYPES:
+    if not (log_probs.is_cuda or log_probs.is_cpu):
         return _ORIGINAL(*arguments, reduction, zero_infinity)
     return ctc_loss(*arguments, _REDUCTIONS[reduction], zero_infinity)
 

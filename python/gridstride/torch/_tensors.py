@@ -11,7 +11,6 @@ from .. import _core
 
 T = TypeVar("T")
 
-DEVICE_TYPES = ("cpu", "cuda")
 # Our work takes memory from a pool of our own, and may copy from the host.
 OPERATOR_TAGS = (torch.Tag.cudagraph_unsafe,)
 
@@ -20,14 +19,14 @@ class Borrower:
     """Views of tensors for work on the current stream of the device that `scores` are on."""
 
     def __init__(self, scores: Tensor) -> None:
-        self._device = scores.device
-        self._stream = 0
-        if self._device.type not in DEVICE_TYPES:
-            raise ValueError(f"gridstride has no device like {self._device}")
+        self._index, self._stream = scores.get_device(), 0
         if scores.is_cuda:
             if torch.cuda.is_current_stream_capturing():
                 raise RuntimeError("gridstride's CTC cannot be captured in a CUDA graph")
-            self._stream = torch.cuda.current_stream(self._device).cuda_stream
+            # What compiled code calls, too, since `current_stream` is slow.
+            self._stream = torch._C._cuda_getCurrentRawStream(self._index)
+        elif not scores.is_cpu:
+            raise ValueError(f"gridstride has no device like {scores.device}")
 
     def __call__(self, tensor: Tensor) -> _core.Array:
         return _core.borrow(to_dlpack(tensor), self._stream)
@@ -38,7 +37,7 @@ class Borrower:
             return values
         if values.is_floating_point():
             values = values.long()
-        return self(values if values.is_cpu or values.device == self._device else values.cpu())
+        return self(values if values.is_cpu or values.get_device() == self._index else values.cpu())
 
 
 def with_room(work: Callable[..., T], *arguments: Any) -> T:

@@ -1,17 +1,19 @@
 //! Each frame's weights for the classes of its target. This is the only pass of the loss over all
 //! scores, and the only one with `exp`.
 
+use gridstride_lang::param::{Fixed, StorageMut};
 use gridstride_lang::reducer::Max;
 use gridstride_lang::{Float, Num, SharedSlice};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::Team;
 use gridstride_runtime::{Buffer, Result, Stream};
 
-use super::frames::{Softmax, softmax, teams};
+use super::frames::teams;
+use super::softmax::{Softmax, softmax, write_softmax};
 use super::targets::{BLANK, Plan, Prepared};
 use super::weight::Weight;
 use super::window::{SEGMENT, segments};
-use super::{Rows, Scores};
+use super::{Reduction, Rows, Scores};
 
 /// A frame has a multiple of this many slots, so that a CPU's loop over them is all vectors.
 const VECTOR: usize = 8;
@@ -45,10 +47,12 @@ pub struct Emitted<W: Float> {
 }
 
 impl<W: Float<Wide = W>> Emitted<W> {
+    /// While it has each frame at hand, it also writes the softmax, which is most of any `gradient`.
     pub unsafe fn new<T: Float<Wide = W>>(
         stream: &Stream,
         scores: Scores<'_>,
         (targets, longest): (&Prepared, usize),
+        (gradient, reduction): (Option<Scores<'_>>, Reduction),
     ) -> Result<Self> {
         let Scores { rows, are_logits, .. } = scores;
         let frames = segments(rows.frames) * SEGMENT;
@@ -58,15 +62,21 @@ impl<W: Float<Wide = W>> Emitted<W> {
         unsafe {
             let mut weights = Buffer::uninit(stream, count.saturating_mul(slots))?;
             let mut scales = Buffer::uninit(stream, count)?;
+            let pack = gradient.map_or(usize::MAX, Scores::pack).min(scores.pack());
+            let (mut out, mut nowhere) =
+                (gradient.map(|it| it.write()).transpose()?, Buffer::zeros(stream, 0)?);
+            let out = out.as_mut().map_or(&mut nowhere as &mut dyn StorageMut<T>, |it| it);
+            let out_rows = gradient.map_or(rows, |it| it.rows);
             emit::launch::<T>(
                 stream,
                 teams(count, if are_logits { rows.classes } else { slots }),
                 (
-                    (&scores.read()?, rows, are_logits),
+                    (&scores.read()?, rows, are_logits, Fixed(pack)),
                     targets.plan(),
                     (frames, slots),
                     &mut weights,
                     &mut scales,
+                    (out, out_rows, reduction),
                 ),
             )?;
             Ok(Self { weights, scales, frames, slots })
@@ -80,15 +90,17 @@ impl<W: Float<Wide = W>> Emitted<W> {
 
 /// # Safety
 ///
-/// There is a team, a scale and `slots` weights for each of `frames` frames of each item.
+/// There is a team, a scale and `slots` weights for each of `frames` frames of each item. The
+/// frames on both sides are whole packs, and are aligned to one.
 #[kernel]
 unsafe fn emit<T: Float>(
     mut team: Team,
-    (x, rows, are_logits): (&[T], Rows, bool),
+    (x, rows, are_logits, Fixed(pack)): (&[T], Rows, bool, Fixed<usize>),
     plan: Plan,
     (frames, slots): (usize, usize),
     weights: SharedSlice<Weight<T::Wide>>,
     scales: SharedSlice<Softmax<T::Wide>>,
+    (out, out_rows, reduction): (SharedSlice<T>, Rows, Reduction),
 ) {
     let (index, frame) = (team.index() / frames, team.index() % frames);
     let (item, own) = (plan.items[index], team.index());
@@ -104,12 +116,25 @@ unsafe fn emit<T: Float>(
     let classes = &plan.classes[index * plan.pitch..index * plan.pitch + item.slots];
     let score = |slot: usize| row[classes[slot.min(classes.len() - 1)] as usize].wide();
     let scale = if are_logits {
-        softmax(&mut team, row)
+        // SAFETY: the caller's promise.
+        unsafe { softmax(&mut team, row, pack) }
     } else {
         let best = team.reduce(0..item.slots, Max, score);
         let peak = if best == T::Wide::LOWEST { zero } else { best };
         Softmax { peak, log_total: if peak.is_finite() { zero } else { f64::NAN as T::Wide } }
     };
+    if !out.is_empty() {
+        let factor = reduction.share(item.labels, rows.items) as T::Wide;
+        // SAFETY: the caller's promise.
+        unsafe {
+            write_softmax(
+                &mut team,
+                (row, pack),
+                (scale, factor),
+                (out, out_rows.start(index, frame)),
+            )
+        };
+    }
     // With the gathering apart, the exponentials vectorise.
     let padded = item.slots.next_multiple_of(VECTOR);
     team.for_each(0..padded, |slot| put(slot, Weight { mantissa: score(slot), exponent: zero }));

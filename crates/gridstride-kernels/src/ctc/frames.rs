@@ -1,14 +1,15 @@
 //! A batch's scores, and what the softmax of each frame needs.
 
-use gridstride_lang::reducer::{Max, Min, Sum};
+use gridstride_lang::reducer::Min;
 use gridstride_lang::{Float, Num};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{Team, TeamSlice, WARP_SIZE};
 use gridstride_runtime::{Buffer, Memory, Result, Stream, Teams};
 
+use super::softmax::{Softmax, softmax};
 use super::with_float;
 use crate::DType;
-use crate::arguments::Span;
+use crate::arguments::{Span, SpanMut};
 
 /// Where each frame of each item starts. Its classes are neighbours.
 #[device]
@@ -54,8 +55,15 @@ pub struct Scores<'a> {
 }
 
 impl<'a> Scores<'a> {
-    pub(super) fn len(self) -> usize {
+    fn len(self) -> usize {
         self.memory.region(self.dtype.size()).len
+    }
+
+    /// The most scores that a GPU can move at once, all through each frame.
+    pub(super) fn pack(self) -> usize {
+        let Rows { classes, origin, frame_step, item_step, .. } = self.rows;
+        let start = (self.memory.address() as usize | 16) / self.dtype.size();
+        1 << (start | classes | origin | frame_step | item_step).trailing_zeros()
     }
 
     /// All of the memory.
@@ -63,27 +71,16 @@ impl<'a> Scores<'a> {
         // SAFETY: the caller's promise.
         unsafe { self.memory.span(0, self.len()) }
     }
+
+    pub(super) unsafe fn write<T: Float>(self) -> Result<SpanMut<'a, T>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.memory.span(0, self.len()) }
+    }
 }
 
 /// Teams that each go through `len` values.
 pub fn teams(count: usize, len: usize) -> Teams {
-    Teams::new(count).size((len / 16).next_power_of_two().clamp(WARP_SIZE, 256))
-}
-
-/// The logarithm of a frame's softmax is `(x - peak) - log_total`. Kept apart, the two lose nothing
-/// where the logits are large.
-#[device]
-#[derive(Clone, Copy)]
-pub struct Softmax<W: Float> {
-    pub peak: W,
-    pub log_total: W,
-}
-
-#[device]
-pub fn softmax<T: Float>(team: &mut Team, row: &[T]) -> Softmax<T::Wide> {
-    let peak = team.reduce(0..row.len(), Max, |class| row[class].wide());
-    let total = team.reduce(0..row.len(), Sum, |class| (row[class].wide() - peak).exp());
-    Softmax { peak, log_total: total.ln() }
+    Teams::new(count).size((len / 32).next_power_of_two().clamp(WARP_SIZE, 128))
 }
 
 /// One frame, as alignment and decoding see it.
@@ -110,7 +107,8 @@ fn survey_frame<T: Float>(
     let mut found = Frame { peak: 0.0, shift: 0.0, best: 0 };
     if frame < lengths[item] {
         let row = rows.of(x, item, frame);
-        let Softmax { peak, log_total } = softmax(&mut team, row);
+        // SAFETY: any row is packs of one.
+        let Softmax { peak, log_total } = unsafe { softmax(&mut team, row, 1) };
         let is_sound = if are_logits { peak.is_finite() } else { peak < T::Wide::HIGHEST };
         found.peak = if is_sound { peak as f64 } else { f64::NAN };
         found.shift = if are_logits { -(peak as f64) - log_total as f64 } else { 0.0 };

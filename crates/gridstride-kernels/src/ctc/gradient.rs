@@ -3,54 +3,61 @@
 
 use gridstride_lang::param::Fixed;
 use gridstride_lang::reducer::Sum;
-use gridstride_lang::view::Writable;
 use gridstride_lang::{Float, Num, SharedSlice};
 use gridstride_macros::kernel;
-use gridstride_runtime::level::{Team, Tile, WARP_SIZE, has_lanes, read_run, write_run};
+use gridstride_runtime::level::{Team, Tile, WARP_SIZE, has_lanes, write_run};
 use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
 use super::emissions::Emissions;
-use super::frames::{Softmax, teams};
+use super::frames::teams;
 use super::loss::{Outcome, Swept};
+use super::softmax::{PACK, Softmax, write_softmax};
 use super::sweep::Checkpoints;
 use super::targets::{BLANK, Plan};
 use super::window::{CPU_PAIRS, SEGMENT, States, Window, place, room, segments, total, width};
 use super::{Lattice, Rows, Scores};
-use crate::arguments::pack_width;
 use crate::by_dtype::Run;
 
 /// The warps of a block, each of which has a segment.
 const WARPS: usize = 4;
-/// The most scores that a GPU moves in one access.
-const PACK: usize = 8;
 
 impl<T: Float> Lattice for Swept<T> {
     unsafe fn gradient(
         &self,
         stream: &Stream,
         scores: Scores<'_>,
-        factors: Option<Run<'_>>,
+        factors: Run<'_>,
         out: Scores<'_>,
     ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.write_gradient(stream, (scores, Some(factors)), out, false) }
+    }
+}
+
+impl<T: Float> Swept<T> {
+    /// As [`Lattice::gradient`], where `out` may already have the softmax.
+    pub unsafe fn write_gradient(
+        &self,
+        stream: &Stream,
+        (scores, factors): (Scores<'_>, Option<Run<'_>>),
+        out: Scores<'_>,
+        has_softmax: bool,
+    ) -> Result<()> {
         let (rows, none) = (scores.rows, Buffer::<T::Wide>::zeros(stream, 0)?);
-        // SAFETY: the caller's promise. Each frame starts a whole number of packs from the memory's
-        // start, on both sides.
+        // SAFETY: the caller's promise.
         unsafe {
             let shares = shares(stream, self)?;
-            let (x, mut gradient) = (scores.read()?, out.memory.span::<T, Writable>(0, out.len())?);
-            let distances = [rows, out.rows]
-                .into_iter()
-                .fold(rows.classes, |all, it| all | it.origin | it.frame_step | it.item_step);
-            let pack = match stream.device() {
-                DeviceId::Cpu => 1,
-                _ => pack_width(&x, distances).min(pack_width(&gradient, distances)),
-            };
+            let (x, mut gradient) = (scores.read()?, out.write()?);
+            let pack = scores.pack().min(out.pack());
             let factors = factors.map(|it| it.read::<T::Wide>()).transpose()?;
             frame_gradient::launch::<T>(
                 stream,
-                teams(rows.items * rows.frames, rows.classes.max(self.longest)),
+                teams(
+                    rows.items * rows.frames,
+                    self.longest.max(if has_softmax { 0 } else { rows.classes }),
+                ),
                 (
-                    (&x, rows, scores.are_logits),
+                    (&x, rows, scores.are_logits, has_softmax),
                     self.targets.plan(),
                     (self.emitted.table(), &self.emitted.scales),
                     (&shares, self.longest + 1),
@@ -162,7 +169,7 @@ unsafe fn segment_shares<W: Float<Wide = W>, const N: usize>(
 #[kernel]
 unsafe fn frame_gradient<T: Float>(
     mut team: Team,
-    (x, rows, are_logits): (&[T], Rows, bool),
+    (x, rows, are_logits, has_softmax): (&[T], Rows, bool, bool),
     plan: Plan,
     (table, scales): (Emissions<T::Wide>, &[Softmax<T::Wide>]),
     (shares, pitch): (&[T::Wide], usize),
@@ -189,15 +196,9 @@ unsafe fn frame_gradient<T: Float>(
     }
     let (row, softmax, factor) = (rows.of(x, index, frame), scales[own], factor);
     let per_weight = if are_logits { (-softmax.log_total).exp() } else { zero };
-    if are_logits {
+    if are_logits && !has_softmax {
         // SAFETY: the caller's promise.
-        team.for_each(0..rows.classes / pack, |k| unsafe {
-            let mut values = [T::ZERO; PACK];
-            let convert =
-                |_, x: T| T::narrow(factor * per_weight * (x.wide() - softmax.peak).exp());
-            read_run(row, (k * pack, 1), &mut values[..pack], convert);
-            write_run(out, (start + k * pack, 1), &values[..pack], |_, it| it);
-        });
+        unsafe { write_softmax(&mut team, (row, pack), (softmax, factor), (out, start)) };
     }
 
     // Dividing by the frame's own total cancels the rounding errors that its shares have in common.

@@ -8,7 +8,8 @@ use gridstride_runtime::level::{Team, TeamSlice};
 use gridstride_runtime::{Buffer, Result, Stream};
 
 use super::emissions::Emitted;
-use super::frames::{Softmax, teams};
+use super::frames::teams;
+use super::softmax::Softmax;
 use super::sweep::{Checkpoints, sweep};
 use super::targets::{Item, Prepared};
 use super::{Scores, Targets, with_float};
@@ -27,26 +28,35 @@ pub enum Reduction {
     Mean,
 }
 
-/// What is asked of [`loss`].
+#[device]
+impl Reduction {
+    /// The derivative of the result by the loss of an item with these labels.
+    pub(super) fn share(self, labels: usize, items: usize) -> f64 {
+        match self {
+            Self::Mean => 1.0 / (labels.max(1) * items) as f64,
+            _ => 1.0,
+        }
+    }
+}
+
+/// How the items' losses make the result.
 #[derive(Clone, Copy)]
 pub struct Wanted {
     /// What becomes of the items' losses.
     pub reduction: Reduction,
     /// Whether an infinite loss counts as zero.
     pub zero_infinity: bool,
-    /// Whether a gradient will follow.
-    pub gradient: bool,
 }
 
 /// What the gradient of a loss is made from, beside the scores.
 pub trait Lattice: Send + Sync {
     /// Writes the gradient for the `scores` that the loss had, each item's times its `factors`. Those
-    /// have the loss's dtype, and there is one for each item, or one for all, or none.
+    /// have the loss's dtype, and there is one for each item or one for all.
     unsafe fn gradient(
         &self,
         stream: &Stream,
         scores: Scores<'_>,
-        factors: Option<Run<'_>>,
+        factors: Run<'_>,
         out: Scores<'_>,
     ) -> Result<()>;
 }
@@ -69,39 +79,53 @@ pub struct Swept<T: Float> {
     pub outcomes: Buffer<Outcome>,
 }
 
-/// Writes the loss, in the wide type of the scores. The lattice is there if a gradient is wanted.
+/// Writes the loss, in the wide type of the scores. It returns the lattice if that is to be kept.
 pub unsafe fn loss(
     stream: &Stream,
-    scores: Scores<'_>,
-    targets: Targets<'_>,
-    wanted: Wanted,
+    (scores, targets): (Scores<'_>, Targets<'_>),
+    (wanted, keeps_lattice): (Wanted, bool),
     out: Run<'_>,
 ) -> Result<Option<Box<dyn Lattice>>> {
     // SAFETY: the caller's promise.
     let lattice: Box<dyn Lattice> = with_float!(scores.dtype, unsafe {
-        Box::new(Swept::<T>::new(stream, scores, targets, wanted, out)?)
+        Box::new(Swept::<T>::new(stream, (scores, targets), (wanted, keeps_lattice), (out, None))?)
     });
-    Ok(wanted.gradient.then_some(lattice))
+    Ok(keeps_lattice.then_some(lattice))
+}
+
+/// Writes the loss and the gradient of its sum, with one pass over the scores.
+pub unsafe fn loss_and_gradient(
+    stream: &Stream,
+    (scores, targets): (Scores<'_>, Targets<'_>),
+    wanted: Wanted,
+    (out, gradient): (Run<'_>, Scores<'_>),
+) -> Result<()> {
+    let early = scores.are_logits.then_some(gradient);
+    // SAFETY: the caller's promise.
+    with_float!(scores.dtype, unsafe {
+        let lattice = Swept::<T>::new(stream, (scores, targets), (wanted, true), (out, early))?;
+        lattice.write_gradient(stream, (scores, None), gradient, early.is_some())
+    })
 }
 
 impl<T: Float> Swept<T> {
     unsafe fn new(
         stream: &Stream,
-        scores: Scores<'_>,
-        targets: Targets<'_>,
-        Wanted { reduction, zero_infinity, gradient }: Wanted,
-        out: Run<'_>,
+        (scores, targets): (Scores<'_>, Targets<'_>),
+        (Wanted { reduction, zero_infinity }, keeps_all): (Wanted, bool),
+        (out, early): (Run<'_>, Option<Scores<'_>>),
     ) -> Result<Self> {
         let (rows, longest) = (scores.rows, targets.longest);
         // SAFETY: the caller's promise, and each team writes its outcome.
         unsafe {
             let targets = Prepared::new(stream, rows, targets)?;
-            let emitted = Emitted::new::<T>(stream, scores, (&targets, longest))?;
-            let (checkpoints, states) = sweep(stream, (&targets, longest), &emitted, gradient)?;
+            let emitted =
+                Emitted::new::<T>(stream, scores, (&targets, longest), (early, reduction))?;
+            let (checkpoints, states) = sweep(stream, (&targets, longest), &emitted, keeps_all)?;
             let mut outcomes = Buffer::uninit(stream, rows.items)?;
             finish::launch::<T::Wide>(
                 stream,
-                teams(rows.items, 4 * rows.frames),
+                teams(rows.items, 8 * rows.frames),
                 (
                     targets.items(),
                     (&emitted.scales, emitted.frames),
@@ -111,7 +135,7 @@ impl<T: Float> Swept<T> {
                 ),
             )?;
             let (mut out, len) = (out.write()?, out.len);
-            let (teams, out) = (teams(1, 4 * rows.items), Parts::rows(&mut out, len));
+            let (teams, out) = (teams(1, 8 * rows.items), Parts::rows(&mut out, len));
             publish::launch::<T::Wide>(stream, teams, (&outcomes, reduction, out))?;
             Ok(Self { targets, longest, emitted, checkpoints, states, outcomes })
         }
@@ -138,10 +162,7 @@ fn finish<W: Float<Wide = W>>(
     if are_logits && loss < 0.0 {
         loss = 0.0;
     }
-    let share = match reduction {
-        Reduction::Mean => 1.0 / (item.labels.max(1) * items.len()) as f64,
-        _ => 1.0,
-    };
+    let share = reduction.share(item.labels, items.len());
     let outcome = if loss as W == W::HIGHEST {
         Outcome { term: if zero_infinity { 0.0 } else { f64::INFINITY }, slope: 0.0 }
     } else {

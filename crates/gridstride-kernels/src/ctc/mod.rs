@@ -20,6 +20,7 @@ mod emissions;
 mod frames;
 mod gradient;
 mod loss;
+mod softmax;
 mod sweep;
 mod targets;
 mod viterbi;
@@ -28,7 +29,7 @@ mod window;
 
 pub use beam::{Beams, MAX_BEAM, Prefix, Step, log_sum, name_after};
 pub use frames::{Frame, Rows, Scores, survey};
-pub use loss::{Lattice, Reduction, Wanted, loss};
+pub use loss::{Lattice, Reduction, Wanted, loss, loss_and_gradient};
 pub use targets::Targets;
 pub use viterbi::{Paths, Transcripts, WILDCARD, best_paths};
 

@@ -17,7 +17,7 @@ pub const WILDCARD: u32 = u32::MAX;
 /// How much worse it scores than the frame's best class, so that it takes only what nothing else does.
 const WILDCARD_COST: f64 = 1.0 / 1024.0;
 /// The frames whose scores a GPU loads at once. It divides the frames of a segment.
-const AHEAD: usize = 8;
+const AHEAD: usize = 16;
 
 /// The targets of a batch, on the host. They have been checked.
 pub struct Transcripts<'a> {
@@ -62,8 +62,8 @@ struct Layout {
 impl Layout {
     /// Where the scores of the blanks before this segment are kept. Those of the labels follow.
     fn row(self, segment: usize) -> usize {
-        let within = segment % self.chapter;
-        2 * self.pairs * if within == 0 { self.chapter + segment / self.chapter } else { within }
+        let (chapter, within) = (segment / self.chapter.max(1), segment % self.chapter.max(1));
+        2 * self.pairs * if within == 0 { self.chapter + chapter } else { within }
     }
 }
 
@@ -99,6 +99,8 @@ pub unsafe fn best_paths(
     let (segment, wide, narrow) = match stream.device() {
         DeviceId::Cpu => (512, Tiling::new(1, 4096, 1), Tiling::new(1, 513, 1)),
         DeviceId::Sim => (16, Tiling::new(32, 1, 1), Tiling::new(32, 1, 1)),
+        // With few windows, each has a multiprocessor anyway, and a narrow one is quicker.
+        _ if count * widest <= 8192 => (176, Tiling::new(256, 1, 1), Tiling::new(192, 1, 1)),
         _ => (176, Tiling::new(384, 1, 1), Tiling::new(192, 1, 1)),
     };
     let segments = lengths.iter().max().unwrap_or(&0) / segment + 1;
@@ -142,6 +144,8 @@ pub unsafe fn best_paths(
 struct Window {
     tile: Tile,
     item: usize,
+    /// The frames of the item, which has some.
+    frames: usize,
     first: usize,
     len: usize,
 }
@@ -224,8 +228,9 @@ impl<T: Float> Problem<'_, T> {
         unsafe {
             window.for_each(|k, place| {
                 let pair = (window.first + place as usize).min(item.pairs - 1);
-                own.classes[k] = self.classes[item.first + pair];
-                let differs = pair > 0 && self.classes[item.first + pair - 1] != own.classes[k];
+                own.classes[k] = *self.classes.get_unchecked(item.first + pair);
+                let differs = pair > 0
+                    && *self.classes.get_unchecked(item.first + pair - 1) != own.classes[k];
                 own.skips[k] = if differs { 0.0 } else { never };
                 best.blanks[k] = if pair == 0 { 0.0 } else { never };
                 best.labels[k] = never;
@@ -281,11 +286,7 @@ impl<T: Float> Problem<'_, T> {
     ///
     /// The classes are those of the window.
     unsafe fn fetch(&self, window: Window, own: &mut Labels, a: usize, frame: usize) -> f64 {
-        let frames = self.items[window.item].frames;
-        if frames == 0 {
-            window.for_each(|k, _| own.scores[a + k] = f64::NEG_INFINITY);
-            return 0.0;
-        }
+        let frames = window.frames;
         // With no branch between them, the loads of several frames overlap.
         let (is_real, frame) = (frame < frames, frame.min(frames - 1));
         // SAFETY: the frame and the classes exist.
@@ -325,7 +326,7 @@ unsafe fn sweep<T: Float>(
         return;
     }
     let (first, end) = (start.saturating_sub(layout.segment), item.pairs.min(start + stride));
-    let window = Window { tile, item: index, first, len: end - first };
+    let window = Window { tile, item: index, frames: item.frames, first, len: end - first };
     let (mut best, mut own) = (Best::new(tile), Labels::new(tile));
     // SAFETY: the caller's promise. The two rows differ, and each pair has one writer.
     tile.vectorised(|| unsafe {
@@ -359,15 +360,22 @@ unsafe fn trace<T: Float>(
     let (index, span) = (tile.index(), problem.layout.segment);
     let (frames, moves) = (problem.items[index].frames, tile.shared::<u8>(room));
     let (mut best, mut own) = (Best::new(tile), Labels::new(tile));
+    if frames == 0 {
+        return;
+    }
     // SAFETY: the caller's promise. One thread walks, between two barriers.
     tile.vectorised(|| unsafe {
         for segment in (first_segment..end_segment.min(frames / span + 1)).rev() {
             let mut state = cursors.get(index);
             let (first, end) = ((state as usize / 2).saturating_sub(span), state as usize / 2 + 1);
-            let window = Window { tile, item: index, first, len: end - first };
+            let window = Window { tile, item: index, frames, first, len: end - first };
             let record = |step: u32, place: u32, found| moves.set(step * tile.len() + place, found);
-            let steps =
-                problem.advance((window, segment), (&mut best, &mut own), |at| kept[at], record);
+            let steps = problem.advance(
+                (window, segment),
+                (&mut best, &mut own),
+                |at| *kept.get_unchecked(at),
+                record,
+            );
             if tile.thread() == 0 {
                 for step in (0..steps).rev() {
                     if segment * span + step < frames {

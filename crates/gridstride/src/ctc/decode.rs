@@ -257,7 +257,7 @@ fn search_piece(
 ) -> Result<()> {
     let array = batch.array.index(s![piece.start as isize..piece.end as isize])?;
     let (_, ranked) = array.top_k(beams.ranks(), -1, SortOrder::Descending)?;
-    let (ranked, batch) = (ranked.contiguous()?, Batch { array, ..batch.clone() });
+    let (ranked, batch) = (ranked.contiguous()?, Batch { array, ..*batch });
     let lengths =
         Vec::from_iter(lengths.iter().map(|it| it.saturating_sub(piece.start).min(piece.len())));
     // SAFETY: the scores are locked, and nothing else has the ranks.

@@ -40,7 +40,11 @@ impl LossOptions {
 /// Minus the logarithm of the weight of all paths that spell the target: in `f64` for such scores,
 /// and else in `f32`.
 pub fn loss(scores: &Scores<'_>, targets: &Targets<'_>, options: LossOptions) -> Result<Array> {
-    Ok(forward(scores, targets, options, false, None)?.0)
+    let work = |batch: &Batch, inputs: Inputs<'_>, wanted, out: Run<'_>| {
+        // SAFETY: as `forward` says.
+        Ok(unsafe { kernels::loss(batch.array.stream(), inputs, (wanted, false), out) }?)
+    };
+    Ok(forward(scores, targets, (options, None), work)?.0)
 }
 
 /// The [`loss`], and the gradient of its sum, which has the shape and the dtype of the scores.
@@ -49,15 +53,17 @@ pub fn loss_and_grad(
     targets: &Targets<'_>,
     options: LossOptions,
 ) -> Result<(Array, Array)> {
-    let (loss, batch, lattice) = forward(scores, targets, options, true, None)?;
-    let (array, lattice) = (scores.array, lattice.expect("it was asked for"));
-    // SAFETY: the gradient writes each element.
-    let mut gradient = unsafe { Array::uninit(array.stream(), array.shape(), array.dtype())? };
-    if array.strides().last() == Some(&1) {
-        gradient.follow([(array.shape(), array.strides())].into_iter());
-    }
-    lattice.write(&batch, None, &gradient)?;
-    Ok((loss, gradient))
+    // SAFETY: as `forward` says. The gradient is new, and each of its elements is written.
+    forward(scores, targets, (options, None), |batch, inputs, wanted, out| unsafe {
+        let (array, stream) = (scores.array, batch.array.stream());
+        let mut gradient = Array::uninit(stream, array.shape(), array.dtype())?;
+        if array.strides().last() == Some(&1) {
+            gradient.follow([(array.shape(), array.strides())].into_iter());
+        }
+        let rows = Batch { array: scores.layout.frames_first(NAME, &gradient)?, ..*batch };
+        kernels::loss_and_gradient(stream, inputs, wanted, (out, rows.for_kernel()?))?;
+        Ok(gradient)
+    })
 }
 
 /// Writes the loss into a contiguous array, and returns the lattice if it `wants_gradient`.
@@ -67,16 +73,27 @@ pub fn loss_into(
     (options, wants_gradient): (LossOptions, bool),
     out: &Array,
 ) -> Result<Option<Lattice>> {
-    Ok(forward(scores, targets, options, wants_gradient, Some(out))?.2)
+    let work = |batch: &Batch, inputs: Inputs<'_>, wanted, out: Run<'_>| {
+        let Batch { array, are_logits, .. } = batch;
+        // SAFETY: as `forward` says.
+        let saved =
+            unsafe { kernels::loss(array.stream(), inputs, (wanted, wants_gradient), out) }?;
+        let (shape, dtype, layout) = (array.shape().to_vec(), array.dtype(), scores.layout);
+        Ok(saved.map(|saved| Lattice { saved, shape, dtype, layout, are_logits: *are_logits }))
+    };
+    Ok(forward(scores, targets, (options, Some(out)), work)?.1)
 }
 
-fn forward(
+type Inputs<'a> = (kernels::Scores<'a>, kernels::Targets<'a>);
+
+/// Checks the arguments, and returns the loss that `work` writes. That gets inputs which nothing
+/// writes, and an output which nothing else uses.
+fn forward<T>(
     scores: &Scores<'_>,
     targets: &Targets<'_>,
-    options: LossOptions,
-    gradient: bool,
-    out: Option<&Array>,
-) -> Result<(Array, Batch, Option<Lattice>)> {
+    (options, out): (LossOptions, Option<&Array>),
+    work: impl FnOnce(&Batch, Inputs<'_>, Wanted, Run<'_>) -> Result<T>,
+) -> Result<(Array, T)> {
     let (batch, frames) = scores.checked(NAME, false)?;
     let Labels { labels, lengths, starts, longest } = targets.checked(&batch, false, None)?;
     let (stream, dtype) = (batch.array.stream(), batch.array.dtype());
@@ -111,20 +128,9 @@ fn forward(
     });
     let targets = kernels::Targets { labels, starts, lengths, frames, longest, blank: batch.blank };
     let LossOptions { reduction, zero_infinity } = options;
-    let wanted = Wanted { reduction, zero_infinity, gradient };
-    // SAFETY: the arrays are locked, and the output shares nothing with the scores.
-    let saved = locked(NAME, &mut uses, || unsafe {
-        Ok(kernels::loss(stream, batch.for_kernel()?, targets, wanted, out.run())?)
-    })?;
-    let lattice = saved.map(|saved| Lattice {
-        saved,
-        shape: batch.array.shape().to_vec(),
-        dtype,
-        layout: scores.layout,
-        are_logits: batch.are_logits,
-    });
-    drop(uses);
-    Ok((out, batch, lattice))
+    let (inputs, wanted) = ((batch.for_kernel()?, targets), Wanted { reduction, zero_infinity });
+    let result = locked(NAME, &mut uses, || work(&batch, inputs, wanted, out.run()))?;
+    Ok((out.clone(), result))
 }
 
 fn check_output(batch: &Batch, out: &Array, shape: &[usize], dtype: DType) -> Result<()> {
@@ -161,20 +167,16 @@ impl Lattice {
             "{NAME}: the scores or the factors do not belong to this loss"
         );
         let factors = factors.contiguous_as(self.dtype.wide())?;
-        self.write(&Batch { are_logits: self.are_logits, ..batch }, Some(&factors), out)
-    }
-
-    fn write(&self, batch: &Batch, factors: Option<&Array>, out: &Array) -> Result<()> {
-        let out = Batch { array: self.layout.frames_first(NAME, out)?, ..batch.clone() };
-        check_output(batch, &out.array, &self.shape, self.dtype)?;
+        let batch = Batch { are_logits: self.are_logits, ..batch };
+        let out = Batch { array: self.layout.frames_first(NAME, out)?, ..batch };
+        check_output(&batch, &out.array, &self.shape, self.dtype)?;
         ensure!(has_rows(&out.array), Shape, "{NAME}: the gradient's classes are not neighbours");
-        let mut uses = SmallVec::<[_; 3]>::new();
-        uses.extend([(batch.array.storage(NAME)?, false), (out.array.storage(NAME)?, true)]);
-        uses.extend(factors.map(|it| it.storage(NAME)).transpose()?.map(|it| (it, false)));
+        let [x, weights, gradient] =
+            [&batch.array, &factors, &out.array].map(|it| it.storage(NAME));
         let (stream, scores, out) = (batch.array.stream(), batch.for_kernel()?, out.for_kernel()?);
         // SAFETY: the arrays are locked, and the output shares nothing with the scores.
-        locked(NAME, &mut uses, || unsafe {
-            Ok(self.saved.gradient(stream, scores, factors.map(Array::run), out)?)
+        locked(NAME, &mut [(x?, false), (weights?, false), (gradient?, true)], || unsafe {
+            Ok(self.saved.gradient(stream, scores, factors.run(), out)?)
         })
     }
 }

@@ -70,6 +70,9 @@ impl Integers<'_> {
             device if keep == Some(device) && device != DeviceId::Cpu => {
                 Held::Device(array.contiguous_as(DType::I64)?)
             }
+            _ if dtype == DType::I32 => {
+                Held::Host(array.to_vec::<i32>()?.into_iter().map(i64::from).collect())
+            }
             _ => Held::Host(array.astype(DType::I64)?.to_vec()?),
         })
     }
@@ -199,7 +202,6 @@ pub(super) fn has_rows(array: &Array) -> bool {
 }
 
 /// Scores that have been checked.
-#[derive(Clone)]
 pub(super) struct Batch {
     /// The operation.
     pub name: &'static str,

@@ -1,0 +1,77 @@
+//! A team's passes over one frame's scores.
+
+use gridstride_lang::reducer::{Max, Reducer, Sum};
+use gridstride_lang::{Float, Num, SharedSlice};
+use gridstride_macros::device;
+use gridstride_runtime::level::{Team, has_lanes, read_run, write_run};
+
+/// The most scores that a GPU moves in one access.
+pub const PACK: usize = 8;
+
+/// The logarithm of a frame's softmax is `(x - peak) - log_total`. Kept apart, the two lose nothing
+/// where the logits are large.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Softmax<W: Float> {
+    pub peak: W,
+    pub log_total: W,
+}
+
+/// # Safety
+///
+/// The row is whole packs, and is aligned to one.
+#[device]
+pub unsafe fn softmax<T: Float>(team: &mut Team, row: &[T], pack: usize) -> Softmax<T::Wide> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let peak = reduce_packs(team, (row, pack), Max, |x| x);
+        let total = reduce_packs(team, (row, pack), Sum, |x| (x - peak).exp());
+        Softmax { peak, log_total: total.ln() }
+    }
+}
+
+/// # Safety
+///
+/// As for [`softmax()`].
+#[device]
+unsafe fn reduce_packs<T: Float>(
+    team: &mut Team,
+    (row, pack): (&[T], usize),
+    reducer: impl Reducer<T::Wide>,
+    term: impl Fn(T::Wide) -> T::Wide,
+) -> T::Wide {
+    let pack = if has_lanes() { pack } else { 1 };
+    team.reduce(0..row.len() / pack, reducer, |k| {
+        let mut terms = [T::Wide::ZERO; PACK];
+        // SAFETY: the caller's promise.
+        unsafe { read_run(row, (k * pack, 1), &mut terms[..pack], |_, x: T| term(x.wide())) };
+        let mut total = terms[0];
+        #[unroll]
+        for other in 1..pack {
+            total = reducer.combine(total, terms[other]);
+        }
+        total
+    })
+}
+
+/// Writes a frame's softmax times `factor`, from `start` on.
+///
+/// # Safety
+///
+/// Both sides are whole packs and are aligned to one, and nothing else uses those places.
+#[device]
+pub unsafe fn write_softmax<T: Float>(
+    team: &mut Team,
+    (row, pack): (&[T], usize),
+    (softmax, factor): (Softmax<T::Wide>, T::Wide),
+    (out, start): (SharedSlice<T>, usize),
+) {
+    let (factor, pack) = (factor * (-softmax.log_total).exp(), if has_lanes() { pack } else { 1 });
+    // SAFETY: the caller's promise.
+    team.for_each(0..row.len() / pack, |k| unsafe {
+        let mut values = [T::ZERO; PACK];
+        let convert = |_, x: T| T::narrow(factor * (x.wide() - softmax.peak).exp());
+        read_run(row, (k * pack, 1), &mut values[..pack], convert);
+        write_run(out, (start + k * pack, 1), &values[..pack], |_, it| it);
+    });
+}
