@@ -532,7 +532,11 @@ class Decoder:
 
 class Vocabulary:
     def __init__(
-        self, source: str | os.PathLike[str] | Sequence[str], /, *, blank: int | None = None
+        self,
+        source: str | os.PathLike[str] | Sequence[str] | dict[str, int],
+        /,
+        *,
+        blank: int | None = None,
     ) -> None: ...
     @property
     def tokens(self) -> list[str]: ...
@@ -551,4 +555,6 @@ class TimedText:
     def words(self) -> list[tuple[str, int, int, float, float, float]]: ...
     @property
     def unspelled(self) -> list[tuple[str, int]]: ...
+    @property
+    def likelier_blank(self) -> int | None: ...
     def save(self, path: str | os.PathLike[str]) -> None: ...

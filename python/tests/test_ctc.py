@@ -30,6 +30,7 @@ def test_the_loss_takes_lists_and_arrays_from_anywhere(device):
     lengths = gs.asarray([2, 1], dtype=gs.int32, device=device)
     for targets, target_lengths in [
         ([[1, 1], [2]], None),
+        ([np.array([1, 1]), np.array([2])], None),
         ([1, 1, 2], (2, 1)),
         (np.array([[1, 1], [2, -1]], dtype=np.int8), np.array([2, 1])),
         (gs.asarray([[1, 1], [2, 0]], device=device), lengths),
@@ -85,7 +86,7 @@ def test_a_text_is_aligned_and_saved(tmp_path):
 
 
 def test_a_vocabulary_survives_pickling():
-    copy = pickle.loads(pickle.dumps(gs.ctc.Vocabulary(["a", " ", "_"], blank=2)))
+    copy = pickle.loads(pickle.dumps(gs.ctc.Vocabulary({" ": 1, "a": 0, "_": 2}, blank=2)))
     assert (copy.blank, copy.delimiter, copy.encode("A a")) == (2, 1, [0, 1, 0, 1])
 
 
@@ -120,6 +121,12 @@ def test_a_scorers_exception_comes_back():
         decoder.feed(TWICE)
     with pytest.raises(ValueError, match="failed in the middle"):
         decoder.hypotheses()
+
+
+def test_a_scorer_cannot_use_its_own_decoder():
+    decoder = gs.ctc.Decoder(beam=2, scorer=lambda prefix, token: len(decoder.hypotheses()))
+    with pytest.raises(ValueError, match="in use"):
+        decoder.feed(TWICE)
 
 
 def test_a_beam_reads_real_speech(fast_device):

@@ -95,6 +95,44 @@ def test_it_compiles_without_a_break(where):
         torch.testing.assert_close(solved(torch.compile(step), logits), expected)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_and_transforms_see_the_patched_loss():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    logits, targets, frames, lengths = batch("cpu")
+    other = 2 * logits.detach()
+
+    def loss(logits):
+        return F.ctc_loss(logits.log_softmax(2), targets, frames, lengths)
+
+    expected = loss(other), torch.func.grad(loss)(other)
+    with gs.torch.patch():
+        for traced in (torch.jit.trace(loss, logits.detach()), make_fx(loss)(logits.detach())):
+            torch.testing.assert_close((traced(other), torch.func.grad(loss)(other)), expected)
+
+
+def test_new_lengths_compile_nothing_new():
+    logits, targets, frames, _ = batch("cpu")
+
+    def loss(lengths):
+        return gs.torch.ctc_loss(logits, targets, list(frames), lengths)
+
+    compiled = torch.compile(loss, fullgraph=True, dynamic=True, backend="aot_eager")
+    for first in range(2, 10):
+        for lengths in ([first, 2, 3, 4], [5, first, 6, 7]):
+            torch.testing.assert_close(compiled(lengths), loss(lengths))
+
+
+def test_lengths_that_change_after_the_loss_spoil_no_gradient():
+    logits, targets, frames, lengths = batch("cpu")
+    loss = gs.torch.ctc_loss(logits, targets, frames, lengths)
+    expected = torch.autograd.grad(gs.torch.ctc_loss(logits, targets, frames, lengths), logits)
+    frames.fill_(20)
+    torch.testing.assert_close(torch.autograd.grad(loss, logits, retain_graph=True), expected)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        loss.backward()
+
+
 def test_a_patch_reaches_subclasses_and_is_undone(where):
     class Doubled(torch.nn.CTCLoss):
         def forward(self, *arguments):

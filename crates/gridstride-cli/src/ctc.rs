@@ -12,6 +12,9 @@ use crate::Result;
 use crate::input::DeviceArg;
 use crate::output::{Report, count};
 
+/// A word with less confidence gets a warning.
+const DOUBTFUL: f64 = 0.1;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// The loss of a transcript, in nats
@@ -88,17 +91,17 @@ impl Model {
                 .into());
             }
         };
-        let (frames, classes) = (logits.shape()[0], logits.shape()[1]);
-        // Models add a few tokens of their own to those of the file.
-        if classes < tokens || classes > tokens + 16 {
-            let hint = if frames.abs_diff(tokens) <= 16 { ": are its axes swapped?" } else { "" };
-            let vocab = self.vocab.display();
-            return Err(format!(
-                "{name} has {classes} classes, but {vocab} has {tokens} tokens{hint}"
-            )
-            .into());
+        let (frames, vocabulary) = (logits.shape()[0], vocabulary.with_blank(blank));
+        let suspect = vocabulary.check(&logits).map_err(|error| {
+            let hint = if frames.abs_diff(tokens) <= 16 { ": are the axes swapped?" } else { "" };
+            format!("{name} and {}: {error}{hint}", self.vocab.display())
+        })?;
+        if let Some(class) = suspect {
+            eprintln!(
+                "warning: the model hardly ever picks the blank, class {blank}: try --blank {class}"
+            );
         }
-        Ok((logits, vocabulary.with_blank(blank)))
+        Ok((logits, vocabulary))
     }
 }
 
@@ -164,6 +167,12 @@ fn align(model: &Model, text: &Path, frame_seconds: f64, out: Option<&Path>) -> 
         );
     }
     let timed = transcript.align(&Scores::logits(&logits), frame_seconds)?;
+    let doubtful = Vec::from_iter(timed.words.iter().filter(|it| it.score < DOUBTFUL));
+    if let Some(first) = doubtful.first() {
+        let (words, word, start) =
+            (count(doubtful.len(), "word", "words"), &first.word, first.start);
+        eprintln!("warning: {words} may not be spoken as typed, first `{word}` at {start:.2} s");
+    }
     let mut report = Report::new(timed.to_json(), [("score", format!("{:.6}", timed.score))]);
     match file.zip(out) {
         Some((file, out)) => {

@@ -277,7 +277,7 @@ fn ctc_names_what_is_wrong_and_keeps_the_old_file() {
         ("loss --text long.txt --vocab v.json", "impossible"),
         ("loss --text odd.txt --vocab v.json", "cannot spell `7`"),
         ("decode --blank 4 --vocab v.json", "the blank is 4"),
-        ("decode --vocab big.txt", "has 4 classes, but big.txt has 5 tokens"),
+        ("decode --vocab big.txt", "have 4 classes, but the vocabulary has 5 tokens"),
     ] {
         let (_, errors) = expect(2, &mut command(folder.path(), &format!("ctc {args} x.npy")));
         assert!(errors.contains(expected), "{args}: {errors}");

@@ -268,7 +268,7 @@ impl<A: Give, B: Give> Give for (A, B) {
 /// A bad argument's error, which starts with the function.
 #[cold]
 pub fn in_function(py: Python<'_>, name: &str, error: PyErr) -> PyErr {
-    let kind = error.get_type(py);
+    let (kind, name) = (error.get_type(py), if name.starts_with("ctc_") { "ctc" } else { name });
     let is_plain = kind.is(py.get_type::<PyValueError>()) || kind.is(py.get_type::<PyTypeError>());
     if is_plain { PyErr::from_type(kind, format!("{name}: {}", error.value(py))) } else { error }
 }

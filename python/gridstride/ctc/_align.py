@@ -87,6 +87,9 @@ class TimedText:
         self.score = found.score
         self.words = tuple(map(TimedWord._make, found.words))
 
+    def __repr__(self) -> str:
+        return f"TimedText(score={self.score}, words={self.words})"
+
     def save(self, path: str | os.PathLike[str], /) -> None:
         """Writes a .srt, .vtt, .ctm or .json file."""
         self._found.save(path)
@@ -110,5 +113,8 @@ def align_text(
     found = _core.TimedText(batch, text, vocabulary, frame_seconds)
     for word, line in found.unspelled:
         problem = f"line {line}: the vocabulary cannot spell `{word}`, so it matches any speech"
+        warnings.warn(problem, stacklevel=2)
+    if found.likelier_blank is not None:
+        problem = f"the model hardly ever picks the blank: it may be class {found.likelier_blank}"
         warnings.warn(problem, stacklevel=2)
     return TimedText(found)

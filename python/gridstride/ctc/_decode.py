@@ -43,6 +43,8 @@ class Decoder:
             blank = vocabulary.blank if vocabulary else 0
         self._format = (blank, from_logits, layout)
         self._beam, self._vocabulary = beam, vocabulary
+        if hot_words and not isinstance(hot_words, Mapping):
+            raise TypeError("ctc.decode: hot_words must map each to its boost, as in {'word': 5.0}")
         phrases = [(self._tokens(phrase), boost) for phrase, boost in dict(hot_words or {}).items()]
         delimiter = vocabulary.delimiter if vocabulary else None
         self._search = _core.Decoder(beam, cutoff, (phrases, delimiter), scorer)
@@ -60,6 +62,8 @@ class Decoder:
 
     def hypotheses(self, nbest: int | None = None) -> list[list[Hypothesis]]:
         """What `decode` would give if the items ended here."""
+        if nbest is not None and nbest > self._beam:
+            raise ValueError(f"ctc.decode: nbest is {nbest}, but the beam is only {self._beam}")
         text = self._vocabulary.decode if self._vocabulary else lambda _: None
         items = self._search.hypotheses(self._beam if nbest is None else nbest)
         return [[Hypothesis(*found, text(found[0])) for found in item] for item in items]
@@ -81,7 +85,7 @@ def decode(
 ) -> list[list[Hypothesis]]:
     """For each item: its `nbest` hypotheses, or the whole `beam`. The best is first.
 
-    A beam of 1 takes each frame's best class. The blank is the vocabulary's, or else 0.
+    With no scorer, a beam of 1 is greedy. The blank is the vocabulary's, or else 0.
 
     On the CPU, `hot_words` maps texts or tuples of tokens to what each occurrence adds to the
     score, and `scorer(prefix, token)` gives a language model's score for the next token, or with

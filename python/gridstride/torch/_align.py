@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from ._tensors import OPERATOR_TAGS, Borrower, with_room
+from ._tensors import OPERATOR_TAGS, Borrower, is_traced, with_room
 
 
 def _paths(
@@ -49,6 +49,6 @@ def forced_align(
     """
     if log_probs.ndim != 3:
         raise ValueError("forced_align: log_probs need axes for items, frames and classes")
-    align = _operator if torch.compiler.is_compiling() else _paths
+    align = _operator if is_traced(log_probs) else _paths
     paths, scores = align(log_probs.detach(), targets, input_lengths, target_lengths, blank)
     return paths, scores

@@ -1,13 +1,14 @@
 """The loss, as a function that PyTorch can differentiate and compile."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from .. import _core
-from ._tensors import OPERATOR_TAGS, Borrower, with_room
+from ._tensors import OPERATOR_TAGS, Borrower, is_traced, is_transformed, with_room
 
 Lengths: TypeAlias = Tensor | Sequence[int]
 
@@ -46,6 +47,14 @@ def _empty_gradient(scores: Tensor) -> Tensor:
     return scores.new_empty(scores.shape)
 
 
+def _versions(arguments: Sequence[Any]) -> list[Any]:
+    """What changes with the targets or the lengths."""
+    return [
+        it.is_inference() or it._version if isinstance(it, Tensor) else copy(it)
+        for it in arguments[:3]
+    ]
+
+
 class _Eager(torch.autograd.Function):
     """Keeps the lattice for the first backward pass, and makes it again for any other."""
 
@@ -53,12 +62,15 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, scores: Tensor, arguments: Sequence[Any]) -> Tensor:
         loss, ctx.lattice = _forward(scores, arguments, True)
         ctx.save_for_backward(scores)
-        ctx.arguments = arguments
+        ctx.arguments, ctx.versions = arguments, _versions(arguments)
         return loss
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         (scores,), lattice, ctx.lattice = ctx.saved_tensors, ctx.lattice, None
+        is_made_again = lattice is None or torch.is_grad_enabled()
+        if is_made_again and _versions(ctx.arguments) != ctx.versions:
+            raise RuntimeError("ctc_loss: the targets or their lengths were changed in place")
         if torch.is_grad_enabled():
             # An operator has a place in the graph, which refuses to be differentiated.
             return _loss_backward(upstream, scores, *_as_tensors(ctx.arguments)), None
@@ -71,8 +83,16 @@ _ARGUMENTS = (
 )
 
 
+def _as_tensor(values: Any) -> Tensor:
+    if isinstance(values, Tensor):
+        return values
+    if isinstance(values, Sequence) and values and isinstance(values[0], Tensor):
+        return torch.stack(list(values))
+    return torch.tensor(values)
+
+
 def _as_tensors(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    return (*[torch.as_tensor(values) for values in arguments[:3]], *arguments[3:])
+    return (*[_as_tensor(values) for values in arguments[:3]], *arguments[3:])
 
 
 _loss = torch.library.custom_op(
@@ -131,10 +151,9 @@ def ctc_loss(
         from_logits,
     )
     loss: Tensor
-    # A tracer's tensors have types of their own, and no memory.
-    if torch.compiler.is_compiling() or type(log_probs) not in (Tensor, torch.nn.Parameter):
+    if is_traced(log_probs):
         loss = _loss(log_probs, *_as_tensors(arguments))
-    elif log_probs.requires_grad and torch.is_grad_enabled():
+    elif (log_probs.requires_grad and torch.is_grad_enabled()) or is_transformed():
         loss = _Eager.apply(log_probs, arguments)
     else:
         loss, _ = _forward(log_probs, arguments, False)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ._loss import Lengths, ctc_loss
+from ._tensors import is_transformed
 
 _ORIGINAL = torch.ctc_loss
 _REDUCTIONS = ("none", "mean", "sum")
@@ -23,7 +24,7 @@ def _replacement(
     """Every public way to PyTorch's loss looks up `torch.ctc_loss` when it is called."""
     arguments: tuple[Any, Any, Any, Any, Any]
     arguments = (log_probs, targets, input_lengths, target_lengths, blank)
-    if not (log_probs.is_cuda or log_probs.is_cpu):
+    if not (log_probs.is_cuda or log_probs.is_cpu) or is_transformed():
         return _ORIGINAL(*arguments, reduction, zero_infinity)
     return ctc_loss(*arguments, _REDUCTIONS[reduction], zero_infinity)
 
@@ -35,8 +36,9 @@ class Patch:
         self._before = torch.ctc_loss
 
     def undo(self) -> None:
-        """Brings back the loss that PyTorch had before this patch."""
-        _install(self._before)
+        """Brings back the loss that PyTorch had, unless that was ours already."""
+        if self._before is not _replacement:
+            _install(self._before)
 
     def __enter__(self) -> "Patch":
         return self
@@ -53,7 +55,7 @@ def patch() -> Patch:
     """Makes `torch.nn.functional.ctc_loss`, `torch.nn.CTCLoss` and its subclasses use our loss.
 
     That holds for names that were imported earlier, too. Tensors on other devices than the CPU and
-    CUDA still go to PyTorch.
+    CUDA, and calls under `torch.func`, still go to PyTorch.
     """
     handle = Patch()
     _install(_replacement)

@@ -29,7 +29,7 @@ class Borrower:
             raise ValueError(f"gridstride has no device like {scores.device}")
 
     def __call__(self, tensor: Tensor) -> _core.Array:
-        return _core.borrow(to_dlpack(tensor), self._stream)
+        return _core.borrow(to_dlpack(tensor.resolve_neg()), self._stream)
 
     def integers(self, values: Any) -> Any:
         """Lengths or labels. As in PyTorch, they may be floats, or on any device."""
@@ -38,6 +38,22 @@ class Borrower:
         if values.is_floating_point():
             values = values.long()
         return self(values if values.is_cpu or values.get_device() == self._index else values.cpu())
+
+
+def is_traced(scores: Tensor) -> bool:
+    """Whether PyTorch records the work, and so must see it as an operator."""
+    return bool(
+        torch.compiler.is_compiling()
+        or type(scores) not in (Tensor, torch.nn.Parameter)
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+    )
+
+
+def is_transformed() -> bool:
+    """Whether `torch.func` or forward mode is at work, for which we have no rules."""
+    is_forward = torch.autograd.forward_ad._current_level >= 0
+    return bool(is_forward or torch._C._are_functorch_transforms_active())
 
 
 def with_room(work: Callable[..., T], *arguments: Any) -> T:

@@ -80,7 +80,7 @@ impl<'a> Scores<'a> {
 
 /// Teams that each go through `len` values.
 pub fn teams(count: usize, len: usize) -> Teams {
-    Teams::new(count).size((len / 32).next_power_of_two().clamp(WARP_SIZE, 128))
+    Teams::new(count).size((len / 32).next_power_of_two().clamp(WARP_SIZE, 256))
 }
 
 /// One frame, as alignment and decoding see it.

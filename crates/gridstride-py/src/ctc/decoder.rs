@@ -64,7 +64,9 @@ impl PyDecoder {
         py: Python<'_>,
         work: impl FnOnce(&mut Decoder) -> Result<T> + Send,
     ) -> PyResult<T> {
-        py.detach(|| work(&mut lock(&self.decoder))).map_err(|error| {
+        // A scorer that waited for its own decoder would wait for ever.
+        let busy = |_| Error::Value("ctc.decode: the decoder is in use".to_owned());
+        py.detach(|| work(&mut *self.decoder.try_lock().map_err(busy)?)).map_err(|error| {
             let raised = self.hook.as_ref().and_then(|hook| lock(&hook.1).take());
             raised.unwrap_or_else(|| exception(&error))
         })

@@ -11,7 +11,7 @@ use gridstride::{Array, Device, DeviceId};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::arguments::{Give, Take, bindings, choices, converted, is_list};
+use crate::arguments::{Give, Take, bindings, choices, converted, in_function, is_list};
 use crate::errors::{OrRaise, exception};
 
 choices! {
@@ -49,7 +49,7 @@ impl Take for HeldScores {
         Ok(Self(
             array,
             lengths,
-            Take::take(&blank)?,
+            Take::take(&blank).map_err(|error| in_function(object.py(), "blank", error))?,
             Take::take(&are_logits)?,
             Take::take(&layout)?,
         ))

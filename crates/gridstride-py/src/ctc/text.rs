@@ -1,9 +1,11 @@
 //! Vocabularies and transcripts.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use gridstride::ctc::{SubtitleFile, TimedText, Transcript, Vocabulary};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::HeldScores;
 use crate::arguments::Take;
@@ -12,7 +14,9 @@ use crate::files::exception;
 
 /// The text of each class of a model.
 ///
-/// `source` is the tokens in order, or a file: a Hugging Face vocab.json, or a token on each line.
+/// `source` is the tokens in order, a dictionary of their classes, or a file: a Hugging Face
+/// vocab.json, or a token on each line.
+///
 /// Unless `blank` is given, it is the class of `<blank>`, `<blk>`, `<pad>` or `[PAD]`, or else 0.
 #[pyclass(name = "Vocabulary", module = "gridstride.ctc", frozen)]
 pub struct PyVocabulary(Vocabulary);
@@ -24,6 +28,9 @@ impl PyVocabulary {
     fn new(source: &Bound<'_, PyAny>, blank: Option<usize>) -> PyResult<Self> {
         let vocabulary = match source.extract::<PathBuf>() {
             Ok(path) => Vocabulary::load(path).map_err(|error| exception(&error))?,
+            Err(_) if source.is_instance_of::<PyDict>() => {
+                Vocabulary::numbered(source.extract::<HashMap<String, usize>>()?).or_raise()?
+            }
             Err(_) => Vocabulary::new(source.extract::<Vec<String>>()?).or_raise()?,
         };
         Ok(Self(blank.into_iter().fold(vocabulary, Vocabulary::with_blank)))
@@ -57,7 +64,7 @@ impl PyVocabulary {
         Ok(self.0.text(&Vec::take(labels)?))
     }
 
-    fn __getnewargs_ex__(&self) -> ((Vec<String>,), std::collections::HashMap<&str, usize>) {
+    fn __getnewargs_ex__(&self) -> ((Vec<String>,), HashMap<&str, usize>) {
         ((self.tokens(),), [("blank", self.blank())].into())
     }
 }
@@ -67,6 +74,8 @@ pub struct PyTimedText {
     timed: TimedText,
     #[pyo3(get)]
     unspelled: Vec<(String, usize)>,
+    #[pyo3(get)]
+    likelier_blank: Option<usize>,
 }
 
 #[pymethods]
@@ -80,8 +89,9 @@ impl PyTimedText {
     ) -> PyResult<Self> {
         let (held, transcript) = (HeldScores::take(scores)?, Transcript::new(text, &vocabulary.0));
         let timed = scores.py().detach(|| transcript.align(&held.get(), seconds)).or_raise()?;
+        let likelier_blank = scores.py().detach(|| vocabulary.0.check(&held.0)).or_raise()?;
         let unspelled = transcript.unspelled().map(|(word, line)| (word.to_owned(), line));
-        Ok(Self { timed, unspelled: unspelled.collect() })
+        Ok(Self { timed, unspelled: unspelled.collect(), likelier_blank })
     }
 
     #[getter]

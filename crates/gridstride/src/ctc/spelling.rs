@@ -10,7 +10,7 @@ use super::vocabulary::WORD_START;
 
 const APOSTROPHES: [char; 6] = ['\'', '’', '‘', 'ʼ', '´', '`'];
 /// What joins words that are spoken apart.
-const JOINERS: &str = "-‐‑‒–—―/_…";
+const JOINERS: &str = "-‐‑‒–—―/_…,;:!?";
 /// Signs that are spoken, unlike punctuation.
 const SPOKEN: &str = "#$%&+=@¢£¥§°±×÷€₹";
 
@@ -33,7 +33,9 @@ impl Vocabulary {
                     rest.drain(..len);
                 }
                 _ => {
-                    starts_word |= JOINERS.contains(first) || found.is_some();
+                    starts_word |= JOINERS.contains(first)
+                        || found.is_some()
+                        || rest.iter().take(2).eq(&['.'; 2]);
                     rest.pop_front();
                     simplified(first)?.into_iter().rev().for_each(|part| rest.push_front(part));
                 }
@@ -60,6 +62,20 @@ impl Vocabulary {
             false => class("").map(|it| vec![it]),
         }
     }
+}
+
+/// The words between two spaces. Where a script has no spaces, each character is one, with the
+/// punctuation after it.
+pub fn words(text: &str) -> Vec<&str> {
+    let stands_alone = |it: char| matches!(it, '\u{3041}'..='\u{3096}' | '\u{30a1}'..='\u{30fa}' | '\u{3400}'..='\u{9fff}' | '\u{20000}'..='\u{323af}');
+    let (mut cuts, mut last) = (vec![0], None);
+    for (at, letter) in text.char_indices().filter(|it| it.1.is_alphanumeric()) {
+        if last.replace(letter).is_some_and(|last| stands_alone(last) || stands_alone(letter)) {
+            cuts.push(at);
+        }
+    }
+    cuts.push(text.len());
+    cuts.windows(2).map(|cut| &text[cut[0]..cut[1]]).collect()
 }
 
 /// What to try in place of a character that no token has: nothing, if it is silent.

@@ -113,14 +113,16 @@ impl TimedText {
 
 /// Short words with a full stop are mostly abbreviations.
 fn ends_sentence(word: &str) -> bool {
-    let word = word.trim_end_matches(['"', '\'', '”', '’', '»', ')', ' ']);
+    let word = word.trim_start().trim_end_matches(['"', '\'', '”', '’', '»', ')', '」', ' ']);
     let is_short = word.starts_with(char::is_uppercase) && word.chars().count() <= 4;
     word.ends_with(['!', '?', '。', '！', '？']) || (word.ends_with('.') && !is_short)
 }
 
 /// One line if that is short enough, and else two that are as even as can be.
 fn lines(cue: &[TimedWord]) -> Vec<String> {
-    let line = |words: &[TimedWord]| Vec::from_iter(words.iter().map(|it| &*it.shown)).join(" ");
+    let line = |words: &[TimedWord]| {
+        String::from_iter(words.iter().map(|it| &*it.shown)).trim_start().to_owned()
+    };
     let halves = (1..cue.len()).map(|cut| vec![line(&cue[..cut]), line(&cue[cut..])]);
     let evenest = halves.min_by_key(|lines| lines.iter().map(|it| it.chars().count()).max());
     evenest.filter(|_| line(cue).chars().count() > LINE).unwrap_or_else(|| vec![line(cue)])

@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use super::align::NAME;
-use super::spelling::unquoted;
+use super::spelling::{self, unquoted};
+use super::vocabulary::check_classes;
 use super::{AlignOptions, Scores, Targets, TimedText, TimedWord, Vocabulary, Word, align};
 use crate::array::{Result, ensure, fail};
 
-/// The word that stands for speech which the text leaves out.
-const GAP: &str = "*";
 /// No class has this number.
 const WILDCARD: usize = 1 << 31;
 
@@ -17,17 +16,24 @@ const WILDCARD: usize = 1 << 31;
 pub struct Transcript {
     labels: Vec<usize>,
     words: Vec<Typed>,
+    /// Those of the vocabulary.
     blank: usize,
+    tokens: usize,
 }
 
 #[derive(Clone, Debug)]
 struct Typed {
     word: String,
-    /// The same, with any punctuation that stood alone beside it.
+    /// The same, with the space before it, and any punctuation that stood alone beside it.
     shown: String,
     /// Counted from 1.
     line: usize,
     labels: Range<usize>,
+}
+
+/// Whether the word stands for speech which the text leaves out.
+fn is_gap(word: &str) -> bool {
+    word.contains('*') && !word.contains(char::is_alphanumeric)
 }
 
 impl Transcript {
@@ -36,26 +42,42 @@ impl Transcript {
     /// that cannot be spelled.
     pub fn new(text: &str, vocabulary: &Vocabulary) -> Self {
         let text = text.replace("\r\n", "\n");
-        let lines = text.split(['\n', '\r']).zip(1..);
-        let typed =
-            lines.flat_map(|(text, line)| text.split_whitespace().map(move |it| (it, line)));
-        let typed = Vec::from_iter(typed);
-        let (mut labels, mut words, mut lead) = (Vec::new(), Vec::<Typed>::new(), String::new());
-        for (&(word, line), bare) in typed.iter().zip(unquoted(typed.iter().map(|it| it.0))) {
-            let spelled = vocabulary.spell(&bare).filter(|_| word != GAP).unwrap_or(vec![WILDCARD]);
+        // Each word, its line, and whether it follows the one before without a space.
+        let mut typed = Vec::new();
+        for (text, line) in text.split(['\n', '\r']).zip(1..) {
+            let runs = text
+                .split_whitespace()
+                .flat_map(|run| spelling::words(run).into_iter().enumerate());
+            typed.extend(runs.map(|(place, word)| (word, line, place > 0)));
+        }
+        let (mut labels, mut words) = (Vec::new(), Vec::<Typed>::new());
+        let (mut lead, mut lead_line) = (String::new(), 0);
+        for (&(word, line, is_joined), bare) in
+            typed.iter().zip(unquoted(typed.iter().map(|it| it.0)))
+        {
+            if std::mem::replace(&mut lead_line, line) != line {
+                lead.clear();
+            }
+            let spelled =
+                vocabulary.spell(&bare).filter(|_| !is_gap(word)).unwrap_or(vec![WILDCARD]);
+            let last = words.last_mut().filter(|last| last.line == line);
             if spelled.is_empty() {
-                match words.last_mut().filter(|last| last.line == line) {
+                match last {
                     Some(last) => last.shown += &format!(" {word}"),
                     None => lead += &format!("{word} "),
                 }
                 continue;
             }
-            let (shown, own) =
-                (std::mem::take(&mut lead) + word, labels.len()..labels.len() + spelled.len());
+            if let Some(last) = last.filter(|_| is_joined) {
+                labels.truncate(last.labels.end);
+            }
+            let shown =
+                format!("{}{}{word}", if is_joined { "" } else { " " }, std::mem::take(&mut lead));
+            let own = labels.len()..labels.len() + spelled.len();
             words.push(Typed { word: word.to_owned(), shown, line, labels: own });
             labels.extend(spelled.into_iter().chain(vocabulary.delimiter()));
         }
-        Self { labels, words, blank: vocabulary.blank() }
+        Self { labels, words, blank: vocabulary.blank(), tokens: vocabulary.tokens().len() }
     }
 
     /// The labels, unless a word is a wildcard.
@@ -73,7 +95,7 @@ impl Transcript {
 
     /// Each word that cannot be spelled, with its line, counted from 1.
     pub fn unspelled(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.wildcards().filter(|it| it.word != GAP).map(|it| (it.word.as_str(), it.line))
+        self.wildcards().filter(|it| !is_gap(&it.word)).map(|it| (it.word.as_str(), it.line))
     }
 
     fn wildcards(&self) -> impl Iterator<Item = &Typed> {
@@ -89,12 +111,14 @@ impl Transcript {
             Value,
             "{NAME}: a frame must last more than 0 seconds and at most an hour, not {frame_seconds}"
         );
-        let items = scores.layout.frames_first(NAME, scores.array)?.shape()[1];
+        let array = scores.layout.frames_first(NAME, scores.array)?;
+        let (items, classes) = (array.shape()[1], array.shape()[2]);
         ensure!(
             items == 1,
             Shape,
-            "{NAME}: a transcript is for one recording, but there are {items}"
+            "{NAME}: a transcript is for one recording, but in this layout the scores have {items}"
         );
+        check_classes(classes, self.tokens)?;
         let options = AlignOptions::default().wildcard(WILDCARD);
         let found =
             align(&scores.blank(self.blank), &Targets::new(&self.labels), options)?.remove(0)?;
@@ -113,7 +137,7 @@ impl Transcript {
                 line: typed.line,
             })
         };
-        let words = self.words.iter().filter(|it| it.word != GAP).filter_map(timed).collect();
+        let words = self.words.iter().filter(|it| !is_gap(&it.word)).filter_map(timed).collect();
         Ok(TimedText { score: found.score, words })
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::array::{Result, ensure};
+use crate::array::{Array, Result, ensure};
 use crate::io::{FileError, read_text};
 
 /// What the blank is called, in the order in which they are tried.
@@ -46,6 +46,27 @@ impl Vocabulary {
         })
     }
 
+    /// From tokens with their classes, in any order.
+    pub fn numbered(entries: impl IntoIterator<Item = (String, usize)>) -> Result<Self> {
+        let mut tokens = Vec::<String>::new();
+        for (token, class) in entries {
+            ensure!(
+                class < MOST_TOKENS,
+                Value,
+                "`{token}` has class {class}, but the limit is 2^24 classes"
+            );
+            tokens.resize(tokens.len().max(class + 1), String::new());
+            ensure!(
+                tokens[class].is_empty(),
+                Value,
+                "`{}` and `{token}` both have class {class}",
+                tokens[class]
+            );
+            tokens[class] = token;
+        }
+        Self::new(tokens)
+    }
+
     /// Reads a file. If its name ends in `.json`, that maps tokens to classes, as Hugging Face's
     /// `vocab.json` does, or lists them. Any other has a token on each line, alone or with its class.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
@@ -54,7 +75,7 @@ impl Vocabulary {
             true => from_json(&text),
             false => from_lines(&text),
         };
-        let build = || Self::new(in_order(numbered?)?).map_err(|error| error.to_string());
+        let build = || Self::numbered(numbered?).map_err(|error| error.to_string());
         build().map_err(|problem| FileError::new(path, problem))
     }
 
@@ -80,6 +101,22 @@ impl Vocabulary {
         names.find_map(|name| self.class(name))
     }
 
+    /// Checks that these are the tokens of scores whose last axis is the classes. If the blank is hardly
+    /// ever a frame's best class, it returns the class that most often is, which may be the real blank.
+    pub fn check(&self, scores: &Array) -> Result<Option<usize>> {
+        check_classes(scores.shape().last().copied().unwrap_or(0), self.tokens.len())?;
+        let mut wins = FxHashMap::<usize, usize>::default();
+        for best in scores.argmax(-1)?.to_vec::<i64>()? {
+            *wins.entry(best as usize).or_default() += 1;
+        }
+        let (frames, blanks) =
+            (wins.values().sum::<usize>(), wins.get(&self.blank).copied().unwrap_or(0));
+        let likeliest = wins.into_iter().max_by_key(|&(class, wins)| (wins, class));
+        Ok(likeliest
+            .filter(|it| frames >= 50 && 50 * blanks < frames && 5 * it.1 > frames)
+            .map(|it| it.0))
+    }
+
     /// The class of a token that is not the blank.
     pub(super) fn class(&self, token: &str) -> Option<usize> {
         self.classes.get(token).copied().filter(|&class| class != self.blank)
@@ -98,6 +135,16 @@ impl Vocabulary {
         let text = String::from_iter(labels.iter().map(piece)).replace(WORD_START, " ");
         Vec::from_iter(text.split_whitespace()).join(" ")
     }
+}
+
+/// Models add a few classes of their own to those that have a token.
+pub(super) fn check_classes(classes: usize, tokens: usize) -> Result<()> {
+    ensure!(
+        (tokens..=tokens + 16).contains(&classes),
+        Shape,
+        "the scores have {classes} classes, but the vocabulary has {tokens} tokens"
+    );
+    Ok(())
 }
 
 type Numbered = Vec<(String, usize)>;
@@ -143,19 +190,4 @@ fn from_lines(text: &str) -> Result<Numbered, String> {
         )),
     };
     lines.iter().enumerate().map(entry).collect()
-}
-
-fn in_order(entries: Numbered) -> Result<Vec<String>, String> {
-    let mut tokens = Vec::<String>::new();
-    for (token, class) in entries {
-        if class >= MOST_TOKENS {
-            return Err(format!("`{token}` has class {class}, but the limit is 2^24 classes"));
-        }
-        tokens.resize(tokens.len().max(class + 1), String::new());
-        if !tokens[class].is_empty() {
-            return Err(format!("`{}` and `{token}` both have class {class}", tokens[class]));
-        }
-        tokens[class] = token;
-    }
-    Ok(tokens)
 }

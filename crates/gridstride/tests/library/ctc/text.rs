@@ -41,6 +41,7 @@ fn words_are_spelled_however_they_are_typed() {
         ("“well-known” — and/or…so", "WELL|KNOWN|AND|OR|SO|"),
         ("'tis ‘the end,’ dogs' bark", "'TIS|THE|END|DOGS'|BARK|"),
         ("Café cafe\u{301} Straße ﬁn Ａ", "CAFE|CAFE|STRASSE|FIN|A|"),
+        ("a...b,c U.S.", "A|B|C|US|"),
         ("<unk> a|b- co\u{ad}op", "UNK|A|B|COOP|"),
     ] {
         assert_eq!(spelled(typed, &letters()), expected);
@@ -54,7 +55,7 @@ fn words_are_spelled_however_they_are_typed() {
 
 #[test]
 fn what_cannot_be_spelled_keeps_its_times() {
-    let transcript = Transcript::new("in\n1984 * R&D", &letters());
+    let transcript = Transcript::new("in\n1984 [*], R&D", &letters());
     assert_eq!(Vec::from_iter(transcript.unspelled()), [("1984", 2), ("R&D", 2)]);
     assert_fails(transcript.labels(), "line 2: the vocabulary cannot spell `1984`");
     let words = timed("* in 42 days", "UM|IN|FORTY|TWO|DAYS|").words;
@@ -96,6 +97,35 @@ fn cues_are_short_and_end_at_sentences_and_pauses() {
     let texts =
         srt.trim_end().split("\n\n").map(|cue| Vec::from_iter(cue.lines().skip(2).map(str::len)));
     assert_eq!(Vec::from_iter(texts), [vec![20], vec![3], vec![32, 29], vec![29]]);
+}
+
+#[test]
+fn a_script_without_spaces_has_a_word_for_each_character() -> Outcome {
+    let vocabulary = Vocabulary::new(["<pad>", "|", "你", "好"])?;
+    assert_eq!(Transcript::new("你好。 好", &vocabulary).labels()?, [2, 3, 1, 3, 1]);
+    let logits = Array::zeros(&Device::cpu(), &[7, 4], gridstride::DType::F32)?;
+    let text =
+        Transcript::new("♪\n你12好。你好", &vocabulary).align(&Scores::logits(&logits), 0.1)?;
+    assert_eq!(
+        Vec::from_iter(text.words.iter().map(|it| &*it.word)),
+        ["你", "12", "好。", "你", "好"]
+    );
+    assert_eq!(
+        Vec::from_iter(saved(&text, "a.srt").lines().skip(2).step_by(4)),
+        ["你12好。", "你好"]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_blank_that_never_wins_is_suspect() -> Outcome {
+    let logits = [[0.0_f32, 1.0, 0.0], [0.0, 0.0, 1.0], [0.0, 0.0, 1.0]].repeat(20);
+    let logits = Array::from_slice(&Device::cpu(), &[60, 3], logits.as_flattened())?;
+    let vocabulary = Vocabulary::new(["a", "b"])?;
+    assert_eq!(vocabulary.check(&logits)?, Some(2));
+    assert_eq!(vocabulary.with_blank(2).check(&logits)?, None);
+    assert_fails(letters().check(&logits), "3 classes, but the vocabulary has 30");
+    Ok(())
 }
 
 #[test]
