@@ -90,7 +90,7 @@ def loss_table(device: str) -> None:
         "| Frames, items, classes, labels | Peer, ms | `loss_and_grad` | Drop-in from logits "
         "| Drop-in after `log_softmax` | Our error | PyTorch's |\n|---|--:|--:|--:|--:|--:|--:|"
     )
-    for shape in SHAPES:
+    for shape in SHAPES if device == "cuda" else SHAPES[:3]:
         batch = Batch.of(shape, device)
         routes = batch.routes()
         wide = Batch(batch.logits.detach().double().requires_grad_(), batch.targets, batch.lengths)

@@ -8,6 +8,8 @@ import torch
 
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01
+# A library's threads spin for a while after its turn, and would take a core from the next.
+PAUSE_SECONDS = 0.05
 
 
 def seconds(device: str, work: Callable[[], object], calls: int) -> float:
@@ -25,8 +27,11 @@ def medians(device: str, runs: Mapping[str, Callable[[], object]]) -> dict[str, 
     for name, run in runs.items():
         once = min(seconds(device, run, 1) for _ in range(2))
         calls[name] = max(1, int(SAMPLE_SECONDS / once))
-    samples = [
-        {name: seconds(device, run, calls[name]) for name, run in runs.items()}
-        for _ in range(SAMPLES)
-    ]
+
+    def turn(name: str) -> float:
+        if device == "cpu":
+            time.sleep(PAUSE_SECONDS)
+        return seconds(device, runs[name], calls[name])
+
+    samples = [{name: turn(name) for name in runs} for _ in range(SAMPLES)]
     return {name: statistics.median(it[name] for it in samples) for name in runs}
