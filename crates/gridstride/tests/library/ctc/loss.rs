@@ -208,7 +208,7 @@ on_every_device!(
                         assert!(values(&loss)[0].is_finite() && values(&loss)[1].is_nan());
                         error
                     }
-                    (outcome, _) => outcome.err().expect("an error").to_string(),
+                    (outcome, _) => outcome.unwrap_err().to_string(),
                 };
                 assert!(error.contains("item 1: ") && error.contains(problem), "{error}");
             }
