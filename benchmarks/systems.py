@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import scipy.io
@@ -24,6 +25,13 @@ class System:
         self.a.indices.astype("<i4", copy=False).tofile(folder / "columns")
         self.a.data.tofile(folder / "values")
         self.b.tofile(folder / "b")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """The system that was stored so."""
+        indices = (np.fromfile(folder / name, "<i4") for name in ("columns", "offsets"))
+        a = sp.csr_array((np.fromfile(folder / "values"), *indices))
+        return cls(a, np.fromfile(folder / "b"))
 
 
 def stencil(side: int, reach: int) -> sp.csr_array:

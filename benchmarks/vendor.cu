@@ -1,7 +1,8 @@
 // The peer on a GPU: cuSPARSE and cuBLAS at their best. Scalars stay on the device, the work is
 // replayed from a CUDA graph, and the faster of cuSPARSE's two algorithms counts.
 //
-// Usage: vendor FOLDER product | vendor FOLDER cg ITERATIONS. It prints microseconds as JSON.
+// Usage: vendor FOLDER product | vendor FOLDER cg|jacobi ITERATIONS. It prints microseconds as JSON.
+// Jacobi costs it nothing, since it scales the system beforehand. It then counts its iterations to 1e-8.
 
 #include <cublas_v2.h>
 #include <cusparse.h>
@@ -59,6 +60,23 @@ __global__ void turn(int rows, const Scalars* s, const double* r, double* p) {
   if (row < rows) p[row] = r[row] + s->beta * p[row];
 }
 
+__global__ void find_roots(int rows, const int* offsets, const int* columns, const double* values,
+                           double* roots) {
+  int row = blockIdx.x * blockDim.x + threadIdx.x;
+  if (row >= rows) return;
+  for (int at = offsets[row]; at < offsets[row + 1]; at++)
+    if (columns[at] == row) roots[row] = sqrt(values[at]);
+}
+
+__global__ void scale_system(int rows, const int* offsets, const int* columns, double* values,
+                             const double* roots, double* b) {
+  int row = blockIdx.x * blockDim.x + threadIdx.x;
+  if (row >= rows) return;
+  for (int at = offsets[row]; at < offsets[row + 1]; at++)
+    values[at] /= roots[row] * roots[columns[at]];
+  b[row] /= roots[row];
+}
+
 // The median time of one `step`, in a graph of `steps` of them. `reset` runs before each replay.
 double time_steps(cudaStream_t stream, int steps, std::function<void()> reset,
                   std::function<void()> step) {
@@ -87,13 +105,18 @@ double time_steps(cudaStream_t stream, int steps, std::function<void()> reset,
 
 int main(int argc, char** argv) {
   const std::filesystem::path folder = argv[1];
-  const bool solves = std::string(argv[2]) == "cg";
+  const bool scales = std::string(argv[2]) == "jacobi", solves = std::string(argv[2]) != "product";
   const int steps = solves ? std::atoi(argv[3]) : 50;
 
   auto offsets = Array<int>::read(folder / "offsets"), columns = Array<int>::read(folder / "columns");
   auto values = Array<double>::read(folder / "values"), b = Array<double>::read(folder / "b");
   const int rows = b.size;
-  Array<double> x(rows), r(rows), p(rows), q(rows);
+  const int blocks = (rows + 255) / 256;
+  Array<double> x(rows), r(rows), p(rows), q(rows), roots(rows);
+  if (scales) {
+    find_roots<<<blocks, 256>>>(rows, offsets.data, columns.data, values.data, roots.data);
+    scale_system<<<blocks, 256>>>(rows, offsets.data, columns.data, values.data, roots.data, b.data);
+  }
   Scalars* s = Array<Scalars>(1).data;
   CHECK(cudaDeviceSynchronize());
 
@@ -118,9 +141,20 @@ int main(int argc, char** argv) {
     CHECK(cublasDcopy(blas, rows, b.data, 1, p.data, 1));
     dot(r, r, &s->rr);
   };
+  auto norm = [&](Array<double> v) {
+    double squares;
+    dot(v, v, &s->pq);
+    CHECK(cudaMemcpy(&squares, &s->pq, sizeof squares, cudaMemcpyDeviceToHost));
+    return std::sqrt(squares);
+  };
+  auto unscaled_residual = [&] {
+    CHECK(cublasDdgmm(blas, CUBLAS_SIDE_LEFT, rows, 1, r.data, rows, roots.data, 1, q.data, rows));
+    return norm(q);
+  };
   reset();
 
   double best = INFINITY;
+  int iterations = 0;
   for (auto algorithm : {CUSPARSE_SPMV_CSR_ALG1, CUSPARSE_SPMV_CSR_ALG2}) {
     cusparseSpMatDescr_t a;
     cusparseDnVecDescr_t from, to;
@@ -139,7 +173,7 @@ int main(int argc, char** argv) {
     Array<char> scratch(bytes);
     spmv(cusparseSpMV_preprocess, scratch.data);
 
-    best = std::min(best, time_steps(stream, steps, reset, [&] {
+    auto step = [&] {
       spmv(cusparseSpMV, scratch.data);
       if (!solves) return;
       dot(p, q, &s->pq);
@@ -148,13 +182,17 @@ int main(int argc, char** argv) {
       CHECK(cublasDaxpy(blas, rows, &s->minus_alpha, q.data, 1, r.data, 1));
       dot(r, r, &s->next_rr);
       choose_turn<<<1, 1, 0, stream>>>(s);
-      turn<<<(rows + 255) / 256, 256, 0, stream>>>(rows, s, r.data, p.data);
-    }));
+      turn<<<blocks, 256, 0, stream>>>(rows, s, r.data, p.data);
+    };
+    best = std::min(best, time_steps(stream, steps, reset, step));
+    if (scales && iterations == 0) {
+      reset();
+      for (double target = 1e-8 * unscaled_residual(); unscaled_residual() > target; iterations++)
+        step();
+    }
   }
 
   // The norm of the last residual or product, which shows that the work was done.
-  double squares;
-  dot(solves ? r : q, solves ? r : q, &s->pq);
-  CHECK(cudaMemcpy(&squares, &s->pq, sizeof squares, cudaMemcpyDeviceToHost));
-  std::printf("{\"microseconds\": %.4f, \"check\": %.17g}\n", best, std::sqrt(squares));
+  std::printf("{\"microseconds\": %.4f, \"iterations\": %d, \"check\": %.17g}\n", best, iterations,
+              norm(solves ? r : q));
 }

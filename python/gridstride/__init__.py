@@ -10,7 +10,7 @@ import importlib as _importlib
 from math import e, inf, nan, pi
 from types import ModuleType as _Module
 
-from . import _methods, ctc, fft, io, linalg, random
+from . import _methods, ctc, fft, io, linalg, random, sparse
 from ._core import (
     Array,
     Device,
@@ -204,8 +204,8 @@ __all__ = [
     "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims",
     "pi", "positive", "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat",
     "reshape", "result_type", "roll", "round", "save", "searchsorted", "sign", "signbit", "sin",
-    "sinh", "sort", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "tril", "triu", "trunc",
+    "sinh", "sort", "sparse", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum",
+    "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "tril", "triu", "trunc",
     "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse",
     "unique_values", "unstack", "var", "vecdot", "where", "zeros", "zeros_like",
 ]

@@ -1,18 +1,22 @@
-"""Arrays in .npy, .npz and safetensors files.
+"""Arrays in .npy, .npz and safetensors files, and matrices in Matrix Market files.
 
 A save replaces the old file only when the new one is whole. Nothing is ever unpickled.
 """
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from tempfile import TemporaryDirectory
+from typing import IO, Any, TypeAlias
 
 from . import _core
 from ._core import Array
+from ._creation import asarray
 from ._typing import DeviceLike
+from .sparse import csr_array
 
-__all__ = ["load", "load_safetensors", "save"]
+__all__ = ["load", "load_safetensors", "mmread", "mmwrite", "save"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -74,3 +78,50 @@ def save(
         _core.save_npz(path, arrays.items(), compress)
     else:
         _core.save_safetensors(path, arrays.items(), (metadata or {}).items())
+
+
+def mmread(
+    source: PathLike | IO[Any], *, spmatrix: bool = False, device: DeviceLike | None = None
+) -> csr_array | Array:
+    """The sparse matrix of a Matrix Market file, or its array if it is dense.
+
+    A path may also be one of SciPy's .npz files, or a .tar.gz of the SuiteSparse collection.
+    Entries are float64 or complex128. `spmatrix`, which SciPy has, changes nothing.
+    """
+    if not isinstance(source, str | os.PathLike):
+        with TemporaryDirectory() as folder:
+            contents, path = source.read(), Path(folder, "stream.mtx")
+            path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+            return mmread(path, device=device)
+    csr, is_dense = _core.read_matrix(device, source)
+    return csr_array(csr).toarray() if is_dense else csr_array(csr)
+
+
+def mmwrite(
+    target: PathLike | IO[bytes],
+    a: Any,
+    comment: str | None = None,
+    field: str | None = None,
+    precision: int | None = None,
+    symmetry: str | None = "AUTO",
+) -> None:
+    """Writes a sparse or a dense matrix as Matrix Market, with the arguments of SciPy.
+
+    A name that ends in neither .mtx nor .gz gets .mtx added. `precision` is the number of
+    significant digits; by default the values read back exactly.
+    """
+    if not isinstance(target, str | os.PathLike):
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "stream.mtx")
+            mmwrite(path, a, comment, field, precision, symmetry)
+            with path.open("rb") as written:
+                return shutil.copyfileobj(written, target)
+    name = os.fspath(target)
+    name = name if name.lower().endswith((".mtx", ".gz")) else f"{name}.mtx"
+    is_dense = not (isinstance(a, csr_array) or hasattr(a, "tocsr"))
+    a = asarray(a, device="cpu") if is_dense else a
+    if field is None and _core.as_dtype(a.dtype).name.startswith(("int", "uint", "bool")):
+        field = "integer"
+    banner = (field, None if symmetry == "AUTO" else symmetry)
+    matrix = csr_array(a, device="cpu")._csr
+    return _core.write_market(name, matrix, is_dense, banner, precision, comment or "")

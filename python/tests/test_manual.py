@@ -6,13 +6,14 @@ import pytest
 import gridstride as gs
 
 ROOT = Path(__file__).parents[2]
+PAGES = ["python", "ctc", "sparse", "solver"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/ctc.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{it}.md" for it in PAGES)])
 def test_the_examples_print_what_they_show(page):
     results = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
     assert results.attempted > 0 and results.failed == 0
 
 
-def test_the_modules_own_example():
-    assert doctest.testmod(gs) == (0, 3)
+def test_the_modules_own_examples():
+    assert doctest.testmod(gs) == doctest.testmod(gs.sparse) == (0, 3)

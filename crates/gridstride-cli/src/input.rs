@@ -21,8 +21,8 @@ impl DeviceArg {
     }
 }
 
-pub const MATRIX_HELP: &str =
-    "A Matrix Market file, gzipped or not, or a model: poisson2d:N, poisson3d:N or diffusion3d:N";
+pub const MATRIX_HELP: &str = "A Matrix Market file, gzipped or not; SciPy's .npz; a SuiteSparse .tar.gz; \
+    or a model: poisson2d:N, poisson3d:N or diffusion3d:N";
 
 /// Builds the model that `name` names, or reads the file.
 pub fn load_matrix(name: &Path) -> Result<CsrMatrix> {

@@ -5,6 +5,7 @@ mod devices;
 mod info;
 mod input;
 mod output;
+mod plot;
 mod progress;
 mod solve;
 
@@ -33,7 +34,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Solve A x = b by conjugate gradients
+    /// Solve a sparse system A x = b
     Solve(solve::Args),
     /// Describe a matrix
     Info(info::Args),
@@ -58,8 +59,8 @@ fn run(Cli { command, json }: Cli) -> Result<u8> {
     Ok(status)
 }
 
-/// Runs the command with these arguments, of which the first is its name, and returns its exit status.
-/// After a mistake in them, or after showing help, it ends the process.
+/// Runs the command with these arguments, of which the first is its name, and returns its exit
+/// status. After a mistake in them, or after showing help, it ends the process.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     run(Cli::parse_from(args)).unwrap_or_else(|error| {
         eprintln!("error: {error}");

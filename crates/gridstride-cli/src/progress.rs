@@ -21,7 +21,7 @@ impl Bar {
     }
 
     /// The bar counts the digits that the residual has gained, of those that it needs.
-    pub fn show(&self, progress: Progress) {
+    pub fn show(&self, progress: Progress<'_>) {
         let Progress { iterations, relative_residual, target, .. } = progress;
         let share = relative_residual.ln() / target.max(f64::EPSILON).ln();
         self.0.set_position(((share * STEPS as f64) as u64).clamp(self.0.position(), STEPS));

@@ -110,6 +110,61 @@ fn a_failure_has_status_1_and_still_reports_and_writes() {
 }
 
 #[test]
+fn the_choices_are_reported_as_they_are_spelled() {
+    let folder = folder();
+    fs::write(folder.path().join("b.txt"), "6 1\n10 0\n8 0\n").unwrap();
+    let args = "solve k.mtx --rhs b.txt --method gmres --precision bf16 --precond sgs --out x.mtx";
+    let report = json(0, &mut command(folder.path(), args));
+    for (key, value) in [
+        ("method", "gmres"),
+        ("precision", "bf16"),
+        ("final_precision", "bf16"),
+        ("preconditioner", "sgs"),
+    ] {
+        assert_eq!(report[key], value);
+    }
+    assert_eq!(io::read_dense(folder.path().join("x.mtx")).unwrap().shape(), [3, 2]);
+    fs::write(folder.path().join("k.mtx"), K.replace("2 2 3", "2 2 -3")).unwrap();
+    let (summary, _) = expect(1, &mut command(folder.path(), "solve k.mtx --max-iter 2"));
+    assert!(summary.contains("try the method minres"), "{summary}");
+}
+
+#[test]
+fn plots_are_drawn_and_keep_a_name_as_text() {
+    let folder = folder();
+    fs::write(folder.path().join("<b>&.mtx"), K).unwrap();
+    for (verb, label) in [("solve", "iteration"), ("info", "column")] {
+        expect(0, &mut command(folder.path(), &format!("{verb} <b>&.mtx --plot p.svg")));
+        let picture = fs::read_to_string(folder.path().join("p.svg")).unwrap();
+        assert!(picture.contains("&lt;b&gt;&amp;.mtx") && picture.contains(label), "{picture}");
+        expect(0, &mut command(folder.path(), &format!("{verb} k.mtx --plot p.PNG")));
+        assert!(fs::read(folder.path().join("p.PNG")).unwrap().starts_with(b"\x89PNG"));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ctrl_c_ends_a_solve_with_the_best_x() {
+    let folder = folder();
+    let args =
+        "solve poisson2d:400 --device cpu --method gmres --restart 1 --rtol 0 --out x.npy --json";
+    let child = command(folder.path(), args).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let catches_it = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+        u64::from_str_radix(mask.trim(), 16).unwrap() & 2 != 0 || status.contains("zombie")
+    };
+    while !catches_it() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    expect(0, Command::new("sh").args(["-c", &format!("sleep 0.2; kill -INT {}", child.id())]));
+    let output = child.wait_with_output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((output.status.code(), &report["reason"]), (Some(1), &"interrupted".into()));
+    assert_eq!(io::read_dense(folder.path().join("x.npy")).unwrap().shape(), [160_000]);
+}
+
+#[test]
 fn info_describes_a_matrix() {
     let expected = serde_json::json!({
         "rows": 3, "cols": 3, "nnz": 7, "sum": 13.0, "frobenius_norm": 33_f64.sqrt(), "symmetric": true,
@@ -138,6 +193,8 @@ fn bad_input_has_status_2_and_loses_nothing() {
             "row.mtx: the vector has 2 elements, but the matrix has 3 rows",
         ),
         ("solve k.mtx --out x.txt", ".mtx or .npy"),
+        ("solve k.mtx --plot x.txt", ".svg or .png"),
+        ("solve k.mtx --precond ilu", "chebyshev, sgs, amg"),
         ("solve k.mtx --rtol -1", "a tolerance is a number"),
         ("solve k.mtx --device gpu", "there is no device `gpu`"),
         ("solve poisson3d:0", "as in poisson3d:64"),

@@ -6,41 +6,6 @@ use gridstride_runtime::{Buffer, InPlace, Max, Reduced, Result, Stream, Sum};
 
 use crate::Kernel;
 
-/// `y = x`.
-#[allow(missing_docs)]
-pub struct Assign<'a, T> {
-    pub x: &'a Buffer<T>,
-    pub y: &'a mut Buffer<T>,
-}
-
-#[kernel]
-fn assign<T: Scalar>(x: T) -> T {
-    x
-}
-
-impl<T: Scalar> Kernel for Assign<'_, T> {
-    type Output = ();
-
-    fn portable(self, stream: &Stream) -> Result<()> {
-        assign::map(stream, (self.x,), self.y)
-    }
-}
-
-/// `y = value`, everywhere.
-#[allow(missing_docs)]
-pub struct Fill<'a, T: Scalar> {
-    pub value: T::Compute,
-    pub y: &'a mut Buffer<T>,
-}
-
-impl<T: Scalar> Kernel for Fill<'_, T> {
-    type Output = ();
-
-    fn portable(self, stream: &Stream) -> Result<()> {
-        assign::map(stream, (self.value,), self.y)
-    }
-}
-
 /// `y = a * x + b * y`.
 #[allow(missing_docs)]
 pub struct Axpby<'a, T: Float> {

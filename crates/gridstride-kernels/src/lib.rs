@@ -22,7 +22,6 @@ pub mod scan;
 pub mod segmented;
 pub mod select;
 pub mod sort;
-pub mod sparse;
 
 pub use dtype::{DType, HasDType};
 use gridstride_runtime::{DeviceId, Result, Stream};

@@ -1,5 +1,5 @@
-//! `gridstride._core`: the array type and the element-wise functions, whose calls must be cheap, and
-//! plain bindings of the other routines, which the Python package gives their signatures.
+//! `gridstride._core`: the array type and the element-wise functions, whose calls must be cheap,
+//! and plain bindings of the other routines, which the Python package gives their signatures.
 
 mod arguments;
 mod array;
@@ -14,6 +14,8 @@ mod files;
 mod indexing;
 mod random;
 mod routines;
+mod solve;
+mod sparse;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -46,6 +48,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     files::register(module)?;
     random::register(module)?;
     routines::register(module)?;
+    solve::register(module)?;
+    sparse::register(module)?;
+    sparse::register_rest(module)?;
     // The package says what is public.
     module.delattr("__all__")
 }

@@ -47,7 +47,8 @@ pub struct Emitted<W: Float> {
 }
 
 impl<W: Float<Wide = W>> Emitted<W> {
-    /// While it has each frame at hand, it also writes the softmax, which is most of any `gradient`.
+    /// While it has each frame at hand, it also writes the softmax, which is most of any
+    /// `gradient`.
     pub unsafe fn new<T: Float<Wide = W>>(
         stream: &Stream,
         scores: Scores<'_>,
@@ -71,7 +72,8 @@ impl<W: Float<Wide = W>> Emitted<W> {
                 stream,
                 teams(count, if are_logits { rows.classes } else { slots }),
                 (
-                    (&scores.read()?, rows, are_logits, Fixed(pack)),
+                    (&scores.read()?, rows, are_logits),
+                    (Fixed(scores.group()), Fixed(pack)),
                     targets.plan(),
                     (frames, slots),
                     &mut weights,
@@ -91,11 +93,12 @@ impl<W: Float<Wide = W>> Emitted<W> {
 /// # Safety
 ///
 /// There is a team, a scale and `slots` weights for each of `frames` frames of each item. The
-/// frames on both sides are whole packs, and are aligned to one.
+/// frames on both sides are whole groups and packs, and are aligned to a pack.
 #[kernel]
 unsafe fn emit<T: Float>(
     mut team: Team,
-    (x, rows, are_logits, Fixed(pack)): (&[T], Rows, bool, Fixed<usize>),
+    (x, rows, are_logits): (&[T], Rows, bool),
+    (Fixed(group), Fixed(pack)): (Fixed<usize>, Fixed<usize>),
     plan: Plan,
     (frames, slots): (usize, usize),
     weights: SharedSlice<Weight<T::Wide>>,
@@ -117,7 +120,7 @@ unsafe fn emit<T: Float>(
     let score = |slot: usize| row[classes[slot.min(classes.len() - 1)] as usize].wide();
     let scale = if are_logits {
         // SAFETY: the caller's promise.
-        unsafe { softmax(&mut team, row, pack) }
+        unsafe { softmax(&mut team, row, (group, pack)) }
     } else {
         let best = team.reduce(0..item.slots, Max, score);
         let peak = if best == T::Wide::LOWEST { zero } else { best };

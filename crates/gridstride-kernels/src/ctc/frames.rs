@@ -59,6 +59,11 @@ impl<'a> Scores<'a> {
         self.memory.region(self.dtype.size()).len
     }
 
+    /// The most that [`pack`](Self::pack) can be for this many classes.
+    pub(super) fn group(self) -> usize {
+        1 << (self.rows.classes | (16 / self.dtype.size())).trailing_zeros()
+    }
+
     /// The most scores that a GPU can move at once, all through each frame.
     pub(super) fn pack(self) -> usize {
         let Rows { classes, origin, frame_step, item_step, .. } = self.rows;
@@ -108,7 +113,7 @@ fn survey_frame<T: Float>(
     if frame < lengths[item] {
         let row = rows.of(x, item, frame);
         // SAFETY: any row is packs of one.
-        let Softmax { peak, log_total } = unsafe { softmax(&mut team, row, 1) };
+        let Softmax { peak, log_total } = unsafe { softmax(&mut team, row, (1, 1)) };
         let is_sound = if are_logits { peak.is_finite() } else { peak < T::Wide::HIGHEST };
         found.peak = if is_sound { peak as f64 } else { f64::NAN };
         found.shift = if are_logits { -(peak as f64) - log_total as f64 } else { 0.0 };

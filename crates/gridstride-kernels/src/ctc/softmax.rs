@@ -17,15 +17,22 @@ pub struct Softmax<W: Float> {
     pub log_total: W,
 }
 
+/// The sum is taken in groups of `widths.0` scores, which are read in packs of `widths.1`. So its
+/// bits need not depend on where the row lies.
+///
 /// # Safety
 ///
-/// The row is whole packs, and is aligned to one.
+/// The row is whole groups and whole packs, and is aligned to a pack.
 #[device]
-pub unsafe fn softmax<T: Float>(team: &mut Team, row: &[T], pack: usize) -> Softmax<T::Wide> {
+pub unsafe fn softmax<T: Float>(
+    team: &mut Team,
+    row: &[T],
+    widths: (usize, usize),
+) -> Softmax<T::Wide> {
     // SAFETY: the caller's promise.
     unsafe {
-        let peak = reduce_packs(team, (row, pack), Max, |x| x);
-        let total = reduce_packs(team, (row, pack), Sum, |x| (x - peak).exp());
+        let peak = reduce_packs(team, (row, widths), Max, |x| x);
+        let total = reduce_packs(team, (row, widths), Sum, |x| (x - peak).exp());
         Softmax { peak, log_total: total.ln() }
     }
 }
@@ -36,18 +43,25 @@ pub unsafe fn softmax<T: Float>(team: &mut Team, row: &[T], pack: usize) -> Soft
 #[device]
 unsafe fn reduce_packs<T: Float>(
     team: &mut Team,
-    (row, pack): (&[T], usize),
+    (row, (group, pack)): (&[T], (usize, usize)),
     reducer: impl Reducer<T::Wide>,
     term: impl Fn(T::Wide) -> T::Wide,
 ) -> T::Wide {
-    let pack = if has_lanes() { pack } else { 1 };
-    team.reduce(0..row.len() / pack, reducer, |k| {
+    let (group, pack) = if has_lanes() { (group, pack) } else { (1, 1) };
+    team.reduce(0..row.len() / group, reducer, |k| {
         let mut terms = [T::Wide::ZERO; PACK];
-        // SAFETY: the caller's promise.
-        unsafe { read_run(row, (k * pack, 1), &mut terms[..pack], |_, x: T| term(x.wide())) };
+        if pack == group {
+            // SAFETY: the caller's promise.
+            unsafe { read_run(row, (k * pack, 1), &mut terms[..pack], |_, x: T| term(x.wide())) };
+        } else {
+            #[unroll]
+            for place in 0..group {
+                terms[place] = term(row[k * group + place].wide());
+            }
+        }
         let mut total = terms[0];
         #[unroll]
-        for other in 1..pack {
+        for other in 1..group {
             total = reducer.combine(total, terms[other]);
         }
         total

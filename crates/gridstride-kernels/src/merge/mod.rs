@@ -21,7 +21,9 @@ use cuts::{cuts, cuts_of};
 use tile::{ONLY_KEYS, WITH_STEPS, merge_tile};
 
 pub use join::{Join, JoinKind, join};
-pub(crate) use path::{Cut, gallop, merge_path, partition_point};
+#[doc(hidden)]
+pub use path::{Cut, partition_point};
+pub(crate) use path::{gallop, merge_path};
 pub use search::{lower_bounds, upper_bounds};
 pub use sets::{set_difference, set_intersection, set_symmetric_difference, set_union};
 

@@ -11,7 +11,9 @@ use gridstride_macros::device;
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Cut {
+    /// Of the first.
     pub a: usize,
+    /// Of the second.
     pub b: usize,
 }
 

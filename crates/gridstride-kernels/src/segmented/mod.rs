@@ -5,8 +5,10 @@
 mod bulk;
 mod intervals;
 mod items;
-pub(crate) mod path;
-pub(crate) mod reduce;
+#[doc(hidden)]
+pub mod path;
+#[doc(hidden)]
+pub mod reduce;
 mod scan;
 mod scatter;
 

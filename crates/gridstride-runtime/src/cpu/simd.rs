@@ -47,10 +47,16 @@ impl Level {
     }
 }
 
-/// Runs `work`, compiled for the best set of vectors. That reaches only the code that is inlined into
-/// it, so `work` and what it calls must be `#[inline(always)]`.
+/// Runs `work`, compiled for the best set of vectors. That reaches only the code that is inlined
+/// into it, so `work` and what it calls must be `#[inline(always)]`.
+///
+/// A debug build vectorises nothing, so it compiles `work` once, in a third of the time.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    if cfg!(debug_assertions) {
+        return work();
+    }
+
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2")]
     fn avx2<R>(work: impl FnOnce() -> R) -> R {

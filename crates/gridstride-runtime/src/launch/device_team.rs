@@ -39,7 +39,9 @@ pub fn launch<P: Params, C: Call<Output = ()>>(
         let team = DeviceTeam::lowered(SharedSlice::<u64>::declare(builder, "scratch", 0));
         body.call(builder, team, &[])
     };
-    let recipe = Recipe::new(&build).with_threads_up_to(Shape::MAX_THREADS);
+    // Or else the compiler may halve the registers, to make room for a block that never comes.
+    let recipe =
+        Recipe::new(&build).with_threads_up_to(Shape::MAX_THREADS).with_min_blocks(Some(1));
     // SAFETY: the arguments follow the parameters, and the grid is one that a team can have.
     unsafe { recipe.launch(stream.limits().team(work.lanes), arguments) }
 }

@@ -85,16 +85,28 @@ impl DeviceTeam {
                 return native_reduce(len, reducer, single);
             }
 
-            // Two rows at a time, loaded before either is stored, keep the memory bus full.
-            let half = len.div_ceil(2 * WARP_SIZE) * WARP_SIZE;
+            // Two rows at a time, or four small ones, loaded before any is stored, keep the memory
+            // bus full.
+            let parts =
+                const { if size_of::<O::Row>() + size_of::<I::Row>() <= 12 { 4 } else { 2 } };
+            let part = len.div_ceil(parts * WARP_SIZE) * WARP_SIZE;
+            let both = |index| (compute(outputs, index), compute(outputs, index + part));
+            let commit_both = |total, index, (first, second)| {
+                let total = reducer.combine(total, commit(outputs, index, first));
+                reducer.combine(total, commit(outputs, index + part, second))
+            };
             let mut total = reducer.identity();
-            for index in self.grid.stride(half.min(len)) {
-                if index + half < len {
-                    let (first, second) = (compute(outputs, index), compute(outputs, index + half));
-                    total = reducer.combine(total, commit(outputs, index, first));
-                    total = reducer.combine(total, commit(outputs, index + half, second));
+            for mut index in self.grid.stride(part.min(len)) {
+                if index + (parts - 1) * part >= len {
+                    while index < len {
+                        total = reducer.combine(total, single(index));
+                        index += part;
+                    }
+                } else if parts == 2 {
+                    total = commit_both(total, index, both(index));
                 } else {
-                    total = reducer.combine(total, single(index));
+                    let (near, far) = (both(index), both(index + 2 * part));
+                    total = commit_both(commit_both(total, index, near), index + 2 * part, far);
                 }
             }
             self.meet(reducer, total)

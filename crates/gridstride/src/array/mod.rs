@@ -33,7 +33,7 @@ pub use crate::routines::counting::Bins;
 pub use crate::routines::creation::{Indexing, meshgrid};
 pub use crate::routines::einsum::einsum;
 pub use crate::routines::elementwise::binary::*;
-pub use crate::routines::elementwise::where_;
+pub use crate::routines::elementwise::{from_parts, where_};
 pub use crate::routines::indexing::Index;
 pub use crate::routines::joining::{concat, stack};
 pub use crate::routines::padding::Padding;
@@ -77,7 +77,8 @@ pub(crate) enum Data {
     Argument(Arc<Storage>),
     /// Each element is its own place, as an `i64`. It is fused into whatever uses it.
     Places(Stream),
-    /// What a function that is being fused has computed. Only its dtype and its shape mean anything.
+    /// What a function that is being fused has computed. Only its dtype and its shape mean
+    /// anything.
     Computed(Arc<Node>),
 }
 

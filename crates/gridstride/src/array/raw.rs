@@ -10,7 +10,8 @@ use gridstride_runtime::Memory;
 use super::layout::dense_strides;
 use super::storage::Storage;
 use super::{Array, Data, Operand, Result, eager, ensure, evaluate};
-use crate::{DType, Stream};
+use crate::sparse::planes;
+use crate::{Buffer, DType, Stream};
 
 /// Where another library's array is.
 pub struct Foreign<'a> {
@@ -121,4 +122,20 @@ pub fn is_traced(array: &Array) -> bool {
 /// The values of the results of such a function.
 pub fn evaluate(mut arrays: Vec<Array>) -> Result<Vec<Array>> {
     evaluate::evaluate(evaluate::USERS, &mut arrays).map(|()| arrays)
+}
+
+/// A vector as a solver's operators take it.
+pub fn to_parts(vector: &Array, is_complex: bool) -> Result<Buffer<f64>> {
+    planes::to_buffer(&planes::split(vector, is_complex, 1)?)
+}
+
+/// A copy of such a vector, as an array.
+pub fn from_parts(parts: &Buffer<f64>, stream: &Stream, is_complex: bool) -> Result<Array> {
+    let len = parts.len() / (1 + usize::from(is_complex));
+    planes::join(gridstride_sparse::vectors::converted(stream, parts)?, &[len], is_complex, 1)
+}
+
+/// The same view, which cannot be assigned to.
+pub fn read_only(array: Array) -> Array {
+    Array { is_writable: false, ..array }
 }

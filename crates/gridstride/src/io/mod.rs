@@ -1,28 +1,32 @@
 //! Arrays, sparse matrices and vectors in files.
 //!
-//! A save replaces the old file only when the new one is whole. A header that promises more than its
-//! file holds is refused before anything is allocated.
+//! A save replaces the old file only when the new one is whole. A header that promises more than
+//! its file holds is refused before anything is allocated.
 
+mod dense;
 mod draft;
 mod elements;
 mod market;
+mod matrix;
 mod npy;
 mod safetensors;
+mod scipy;
 mod text;
-mod vector;
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-pub(crate) use draft::Draft;
+pub use dense::{DenseFile, read_dense};
+#[doc(hidden)]
+pub use draft::Draft;
 pub(crate) use elements::read_elements;
-pub use market::read_matrix;
+pub use market::{Field, Format, MarketOptions, MatrixFile, Symmetry, write_market};
+pub use matrix::{read_matrix, read_matrix_file};
 pub use npy::{load_npy, load_npz, save_npy, save_npz};
 pub use safetensors::{Tensors, load_safetensors, save_safetensors};
 pub use text::read_text;
-pub use vector::{VectorFile, read_vector};
 
 /// A file that cannot be read or written. It prints as `path:line: problem`.
 #[derive(Debug, thiserror::Error)]

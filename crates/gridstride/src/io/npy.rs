@@ -17,7 +17,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// The longest header. That of a plain array with 64 axes is far shorter.
 const MAX_HEADER: usize = 10_000;
 /// Deflate makes at most this many bytes of one.
-const MAX_INFLATION: u64 = 1032;
+pub(super) const MAX_INFLATION: u64 = 1032;
 
 /// Reads a `.npy` file of numbers, in either byte order and in C's or Fortran's order of axes.
 pub fn load_npy(stream: &Stream, path: impl AsRef<Path>) -> Result<Array, FileError> {
@@ -26,8 +26,8 @@ pub fn load_npy(stream: &Stream, path: impl AsRef<Path>) -> Result<Array, FileEr
     })
 }
 
-/// Reads the arrays of a `.npz` file, compressed or not, in their order: those with these `names`, or
-/// else all.
+/// Reads the arrays of a `.npz` file, compressed or not, in their order: those with these `names`,
+/// or else all.
 pub fn load_npz(
     stream: &Stream,
     path: impl AsRef<Path>,
@@ -96,7 +96,8 @@ fn code(dtype: DType) -> Option<String> {
     Some(format!("{kind}{}", dtype.size()))
 }
 
-/// The three values of a header. A general parser of Python's literals can take for ever on brackets.
+/// The three values of a header. A general parser of Python's literals can take for ever on
+/// brackets.
 struct Header<'a> {
     /// `None` for records.
     descr: Option<&'a str>,
@@ -173,7 +174,7 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
     }
 }
 
-pub(super) fn write(file: &mut dyn Write, array: &Array) -> io::Result<()> {
+fn write(file: &mut dyn Write, array: &Array) -> io::Result<()> {
     const ALIGNMENT: usize = 64;
     let dtype = array.dtype();
     let code = code(dtype)

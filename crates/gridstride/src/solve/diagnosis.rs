@@ -1,11 +1,11 @@
-//! Names the reason why conjugate gradients failed.
+//! Names the reason why a solve failed, and the method to try.
 //!
 //! Nothing here runs before a solve. Real systems are often asymmetric by rounding or in their
-//! boundary rows, negated, or singular, and the method solves them all the same.
+//! boundary rows, negated, or singular, and conjugate gradients solves them all the same.
 
-use super::Reason;
-use crate::sparse::CsrMatrix;
-use crate::{Buffer, Result};
+use super::{Method, Reason};
+use crate::sparse::{CsrArray, CsrMatrix};
+use crate::{Buffer, Complex, Result};
 
 /// Relative to the largest of their kind, numbers this small may be nothing but rounding errors.
 const ROUNDING: f64 = 1e-12;
@@ -17,24 +17,45 @@ const AT_FLOOR: &str =
     "rounding errors keep the residual above the tolerance: ask for a larger one";
 const OUT_OF_RANGE: &str = "the numbers leave the range of f64: scale the system";
 
+const BROKE_DOWN: &str = "the method broke down: the matrix or the preconditioner does not suit it";
+const STALLED: &str = "the residual no longer falls";
+const TOO_SLOW: &str = "the tolerance was not met in time";
+
 /// What stopped the iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
+    /// The iteration's own residual reached its target.
+    Reached,
+    /// It did, and the true one did not follow.
+    Stagnation,
     /// A step was zero, or a step or a residual was not finite.
     Breakdown,
     /// The residual grew far beyond its least value, or stayed above it for very long.
     Divergence,
-    /// The iteration's own residual reached its target, and the true one did not follow.
-    Stagnation,
     IterationLimit,
+    Interrupted,
 }
 
 /// A reason, and the evidence for it.
 pub type Verdict = (Reason, String);
 
-/// What is known against a matrix.
+/// The method that may succeed where `method` has failed.
+pub fn alternative(method: Method, (reason, detail): &Verdict) -> Option<Method> {
+    match (method, reason) {
+        (_, Reason::NotSymmetric) => Some(Method::Gmres),
+        (Method::Cg, Reason::NotPositiveDefinite) => (detail != SINGULAR).then_some(Method::Minres),
+        (_, Reason::Stagnation) if detail == AT_FLOOR => None,
+        (Method::Minres | Method::Bicgstab, Reason::Stagnation) => Some(Method::Gmres),
+        (Method::Gmres, Reason::Stagnation) => Some(Method::Bicgstab),
+        _ => None,
+    }
+}
+
+/// What is known against a matrix, as one for some method.
 pub struct Evidence<'a> {
-    matrix: &'a CsrMatrix,
+    /// None, if the operator has no entries.
+    matrix: Option<&'a CsrArray>,
+    method: Method,
     /// What its entries show, once they have been looked at.
     in_entries: Option<Option<Verdict>>,
     /// The least and the greatest `p · A p / p · p` of the search directions so far.
@@ -42,8 +63,8 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(matrix: &'a CsrMatrix) -> Self {
-        Self { matrix, in_entries: None, curvature: (f64::INFINITY, f64::NEG_INFINITY) }
+    pub fn new(matrix: Option<&'a CsrArray>, method: Method) -> Self {
+        Self { matrix, method, in_entries: None, curvature: (f64::INFINITY, f64::NEG_INFINITY) }
     }
 
     pub fn note_curvature(&mut self, (least, greatest): (f64, f64)) {
@@ -57,8 +78,15 @@ impl<'a> Evidence<'a> {
 
     fn asymmetric_or_indefinite(&mut self) -> Result<Option<Verdict>> {
         if self.in_entries.is_none() {
-            self.in_entries =
-                Some(asymmetry(self.matrix)?.or_else(|| indefinite_diagonal(self.matrix)));
+            let needs_symmetry = matches!(self.method, Method::Cg | Method::Minres);
+            self.in_entries = Some(
+                match self.matrix.filter(|_| needs_symmetry).map(CsrArray::to_host).transpose()? {
+                    Some(matrix) => asymmetry(&matrix)?.or_else(|| {
+                        indefinite_diagonal(&matrix).filter(|_| self.method == Method::Cg)
+                    }),
+                    None => None,
+                },
+            );
         }
         let (least, greatest) = self.curvature;
         let noise = ROUNDING * least.abs().max(greatest.abs());
@@ -79,8 +107,22 @@ impl<'a> Evidence<'a> {
 
     /// The verdict on a solve whose input is finite, and which got down to `relative_residual`.
     pub fn verdict(&mut self, ending: Ending, relative_residual: f64) -> Result<Verdict> {
+        if ending == Ending::Interrupted {
+            return Ok((Reason::Interrupted, "it was told to stop".to_owned()));
+        }
         if let Some(verdict) = self.asymmetric_or_indefinite()? {
             return Ok(verdict);
+        }
+        if self.method != Method::Cg {
+            let (reason, detail) = match ending {
+                Ending::IterationLimit => (Reason::IterationLimit, TOO_SLOW),
+                _ if relative_residual <= ROUNDING.sqrt() && ending == Ending::Stagnation => {
+                    (Reason::Stagnation, AT_FLOOR)
+                }
+                Ending::Breakdown => (Reason::Stagnation, BROKE_DOWN),
+                _ => (Reason::Stagnation, STALLED),
+            };
+            return Ok((reason, detail.to_owned()));
         }
         let is_singular = self.curvature_reaches_zero()
             || ending == Ending::Divergence
@@ -89,9 +131,9 @@ impl<'a> Evidence<'a> {
             // A singular system that was solved this well had a solution, and met rounding errors.
             _ if is_singular && relative_residual <= ROUNDING => (Reason::Stagnation, AT_FLOOR),
             _ if is_singular => (Reason::NotPositiveDefinite, SINGULAR),
-            Ending::Divergence | Ending::Stagnation => (Reason::Stagnation, AT_FLOOR),
             Ending::Breakdown => (Reason::Stagnation, OUT_OF_RANGE),
-            Ending::IterationLimit => (Reason::IterationLimit, "the tolerance was not met in time"),
+            Ending::IterationLimit => (Reason::IterationLimit, TOO_SLOW),
+            _ => (Reason::Stagnation, AT_FLOOR),
         };
         Ok((reason, detail.to_owned()))
     }
@@ -99,32 +141,44 @@ impl<'a> Evidence<'a> {
 
 /// The first NaN or infinity in the system, if there is one.
 pub fn non_finite(
-    matrix: &CsrMatrix,
+    matrix: Option<&CsrArray>,
     b: &Buffer<f64>,
     start: &Buffer<f64>,
 ) -> Result<Option<Verdict>> {
-    if let Some((row, column, value)) = matrix.entries().find(|(.., value)| !value.is_finite()) {
-        return Ok(Some((Reason::NotFinite, format!("A({}, {}) is {value}", row + 1, column + 1))));
+    let parts = if matrix.is_some_and(CsrArray::is_complex) { 2 } else { 1 };
+    if let Some(matrix) = matrix.map(CsrArray::to_host).transpose()? {
+        let mut entries =
+            matrix.entries().map(|(row, column, _)| (row, column, matrix.get_complex(row, column)));
+        if let Some((row, column, value)) = entries.find(|(.., value)| !value.is_finite()) {
+            return Ok(Some((
+                Reason::NotFinite,
+                format!("A({}, {}) is {}", row + 1, column + 1, spelled(value)),
+            )));
+        }
     }
     for (name, vector) in [("b", b), ("x0", start)] {
-        if let Some((row, value)) =
+        if let Some((at, value)) =
             vector.to_vec()?.into_iter().enumerate().find(|(_, it)| !it.is_finite())
         {
-            return Ok(Some((Reason::NotFinite, format!("{name}({}) is {value}", row + 1))));
+            return Ok(Some((Reason::NotFinite, format!("{name}({}) is {value}", at / parts + 1))));
         }
     }
     Ok(None)
 }
 
+fn spelled(Complex { re, im }: Complex<f64>) -> String {
+    if im == 0.0 { format!("{re:?}") } else { format!("{re:?}{im:+?}i") }
+}
+
 fn asymmetry(matrix: &CsrMatrix) -> Result<Option<Verdict>> {
     Ok(matrix.asymmetry()?.filter(|worst| !worst.is_rounding()).map(|worst| {
-        let (value, mirror) =
-            (matrix.get(worst.row, worst.column), matrix.get(worst.column, worst.row));
+        let [value, mirror] = [(worst.row, worst.column), (worst.column, worst.row)].map(|(row, column)| spelled(matrix.get_complex(row, column)));
         let (row, column) = (worst.row + 1, worst.column + 1);
-        (
-            Reason::NotSymmetric,
-            format!("A({row}, {column}) is {value:?}, but A({column}, {row}) is {mirror:?}"),
-        )
+        let detail = match matrix.imaginary() {
+            None => format!("A({row}, {column}) is {value}, but A({column}, {row}) is {mirror}"),
+            Some(_) => format!("A({row}, {column}) is {value}, which is not the conjugate of A({column}, {row}), {mirror}"),
+        };
+        (Reason::NotSymmetric, detail)
     }))
 }
 

@@ -2,33 +2,36 @@
 
 use std::any::Any;
 
-use gridstride_kernels::sparse::{HostCsr, SparseIndex};
 use gridstride_runtime::cpu;
 
-use crate::{Error, Result, Scalar};
+use super::indexed::{HostCsr, SparseIndex};
+use crate::{Complex, Error, Result, Scalar};
 
 /// A sparse matrix in host memory, as compressed rows.
 ///
 /// In each row the columns ascend and none occurs twice. A zero that was given is a stored entry.
+/// Of a complex matrix, the methods give the real part unless they say otherwise.
 #[derive(Clone, Debug)]
-pub struct CsrMatrix(pub(super) Indexed);
+pub struct CsrMatrix {
+    pub(super) real: Indexed,
+    pub(super) imaginary: Option<Vec<f64>>,
+}
 
 #[derive(Clone, Debug)]
 pub(super) enum Indexed {
-    Narrow(HostCsr<f64, u32>),
-    Wide(HostCsr<f64, u64>),
+    Narrow(HostCsr<u32>),
+    Wide(HostCsr<u64>),
 }
 
 /// Evaluates `$body` with `$csr` as the `HostCsr` inside `$matrix`.
 macro_rules! with_csr {
     ($matrix:expr, $csr:ident => $body:expr) => {
-        match &$matrix.0 {
+        match &$matrix.real {
             $crate::sparse::csr::Indexed::Narrow($csr) => $body,
             $crate::sparse::csr::Indexed::Wide($csr) => $body,
         }
     };
 }
-pub(super) use with_csr;
 
 /// Whether 32-bit indices do for a matrix of this size.
 pub(super) fn fits_narrow(cols: usize, entries: usize) -> bool {
@@ -46,12 +49,36 @@ impl CsrMatrix {
         columns: Vec<I>,
         values: Vec<f64>,
     ) -> Result<Self> {
-        let csr: Box<dyn Any> =
-            Box::new(HostCsr::new(shape, offsets, columns, values, |a, b| a + b)?);
-        Ok(Self(match csr.downcast() {
+        let csr: Box<dyn Any> = Box::new(HostCsr::new(shape, offsets, columns, values)?);
+        let real = match csr.downcast() {
             Ok(narrow) => Indexed::Narrow(*narrow),
             Err(csr) => Indexed::Wide(*csr.downcast().expect("an index is u32 or u64")),
-        }))
+        };
+        Ok(Self { real, imaginary: None })
+    }
+
+    /// The complex matrix with this real part, and an imaginary one for each of its
+    /// [`values`](Self::values).
+    pub fn with_imaginary(self, imaginary: Vec<f64>) -> Result<Self> {
+        crate::check_len("csr", "the imaginary part", imaginary.len(), self.nnz(), "entries")?;
+        Ok(Self { imaginary: Some(imaginary), ..self })
+    }
+
+    /// As [`from_entries`](Self::from_entries) for the real part of some entries, and with
+    /// `is_complex` for their imaginary part too. `entries` gives the one that it is asked for.
+    pub(crate) fn from_planes<E: Iterator<Item = (usize, usize, f64)> + Clone>(
+        shape: (usize, usize),
+        is_complex: bool,
+        entries: impl Fn(usize) -> E,
+    ) -> Result<Self> {
+        let into_values = |matrix: Self| match matrix.real {
+            Indexed::Narrow(csr) => csr.into_arrays().2,
+            Indexed::Wide(csr) => csr.into_arrays().2,
+        };
+        let imaginary = is_complex
+            .then(|| Self::from_entries(shape, entries(1)).map(into_values))
+            .transpose()?;
+        Ok(Self { imaginary, ..Self::from_entries(shape, entries(0))? })
     }
 
     /// Takes `(row, column, value)` in any order, counted from 0. Duplicates are added up.
@@ -60,12 +87,14 @@ impl CsrMatrix {
         entries: impl IntoIterator<Item = (usize, usize, f64), IntoIter: Clone>,
     ) -> Result<Self> {
         let (entries, (rows, cols)) = (entries.into_iter(), shape);
-        if let Some((row, column, _)) = entries.clone().find(|it| it.0 >= rows || it.1 >= cols) {
+        let (count, stray) = entries.clone().fold((0, None), |(count, stray), (row, column, _)| {
+            (count + 1, stray.or((row >= rows || column >= cols).then_some((row, column))))
+        });
+        if let Some((row, column)) = stray {
             return Err(Error::InvalidArgument(format!(
                 "csr: the entry ({row}, {column}) is outside the shape ({rows}, {cols})"
             )));
         }
-        let count = entries.clone().count();
         match fits_narrow(cols, count) {
             true => Self::sort_into_rows::<u32>(shape, count, entries),
             false => Self::sort_into_rows::<u64>(shape, count, entries),
@@ -89,10 +118,10 @@ impl CsrMatrix {
         // `offsets[row + 1]` is first the start of `row`, and ends up as its end.
         entries.clone().for_each(|(row, ..)| _ = advance(&mut offsets[row + 2], 1));
         offsets.iter_mut().fold(0, |total, offset| total + advance(offset, total));
-        for (row, column, value) in entries {
+        entries.for_each(|(row, column, value)| {
             let at = advance(&mut offsets[row + 1], 1);
             (columns[at], values[at]) = (column.cast(), value);
-        }
+        });
         offsets.pop();
         Self::from_parts(shape, offsets, columns, values)
     }
@@ -112,11 +141,24 @@ impl CsrMatrix {
         with_csr!(self, csr => csr.values())
     }
 
+    /// Their imaginary parts, if the matrix is complex.
+    pub fn imaginary(&self) -> Option<&[f64]> {
+        self.imaginary.as_deref()
+    }
+
     /// The entry in `row` and `column`: zero if none is stored there.
     pub fn get(&self, row: usize, column: usize) -> f64 {
-        with_csr!(self, csr => {
-            let (columns, values) = if row < csr.rows() { csr.row(row) } else { return 0.0 };
-            columns.binary_search_by_key(&column, |it| it.cast()).map_or(0.0, |at| values[at])
+        self.get_complex(row, column).re
+    }
+
+    /// The same, with its imaginary part.
+    pub fn get_complex(&self, row: usize, column: usize) -> Complex<f64> {
+        let place = with_csr!(self, csr => (row < csr.rows()).then(|| {
+            let rank = csr.row(row).0.binary_search_by_key(&column, |it| it.cast()).ok()?;
+            Some(csr.offsets()[row].cast::<usize>() + rank)
+        }));
+        place.flatten().map_or(Complex::new(0.0, 0.0), |at| {
+            Complex::new(self.values()[at], self.imaginary().map_or(0.0, |it| it[at]))
         })
     }
 

@@ -4,9 +4,9 @@ use gridstride_runtime::cpu;
 use rayon::prelude::*;
 
 use super::CsrMatrix;
-use crate::Result;
+use crate::{Complex, Result};
 
-/// The place where a matrix differs most from its transpose.
+/// The place where a matrix differs most from its conjugate transpose.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Asymmetry {
@@ -27,16 +27,35 @@ impl Asymmetry {
 }
 
 impl CsrMatrix {
-    /// Where the matrix is least symmetric, or `None` if it equals its transpose. A matrix that is
-    /// not square is taken to be padded with zeros.
+    /// Where the matrix is least symmetric or, if it is complex, least Hermitian. `None` if it is
+    /// exactly so. A matrix that is not square is taken to be padded with zeros.
     pub fn asymmetry(&self) -> Result<Option<Asymmetry>> {
-        let compare = |row: usize, (column, value): (usize, f64)| {
-            let mirror = self.get(column, row);
-            if value == mirror || (value.is_nan() && mirror.is_nan()) {
+        self.differs_from(|value| value.conj())
+    }
+
+    /// Whether it is square, and each entry is `image` of the one across the diagonal.
+    pub(crate) fn mirrors(&self, image: fn(Complex<f64>) -> Complex<f64>) -> Result<bool> {
+        Ok(self.shape().0 == self.shape().1 && self.differs_from(image)?.is_none())
+    }
+
+    /// Whether it equals its transpose exactly, with no conjugation.
+    pub fn is_symmetric(&self) -> Result<bool> {
+        self.mirrors(|value| value)
+    }
+
+    fn differs_from(&self, image: fn(Complex<f64>) -> Complex<f64>) -> Result<Option<Asymmetry>> {
+        let compare = |row: usize, (column, real): (usize, f64)| {
+            let value = if self.imaginary.is_some() {
+                self.get_complex(row, column)
+            } else {
+                Complex::new(real, 0.0)
+            };
+            let mirror = image(self.get_complex(column, row));
+            if value == mirror || (value.re.is_nan() && mirror.re.is_nan()) {
                 return None;
             }
             let diagonal = self.get(row, row).abs().sqrt() * self.get(column, column).abs().sqrt();
-            let size = (value - mirror).abs() / value.abs().max(mirror.abs()).max(diagonal);
+            let size = (value - mirror).norm() / value.norm().max(mirror.norm()).max(diagonal);
             Some(Asymmetry { row, column, size: if size.is_nan() { f64::INFINITY } else { size } })
         };
         let rows = (0..self.shape().0).into_par_iter();
@@ -45,14 +64,18 @@ impl CsrMatrix {
         cpu::install(|| all.min_by(|a, b| b.size.total_cmp(&a.size)))
     }
 
-    /// The sum of the entries.
+    /// The real part of the sum of the entries.
     pub fn sum(&self) -> f64 {
         compensated_sum(self.values().iter().copied())
     }
 
-    /// The square root of the sum of the entries' squares.
+    /// The square root of the sum of the entries' squared magnitudes.
     pub fn frobenius_norm(&self) -> f64 {
-        let magnitudes = self.values().iter().map(|value| value.abs());
+        let magnitudes = self
+            .values()
+            .iter()
+            .chain(self.imaginary().unwrap_or_default())
+            .map(|value| value.abs());
         match magnitudes.clone().max_by(f64::total_cmp) {
             Some(peak) if peak > 0.0 && peak.is_finite() => {
                 peak * compensated_sum(magnitudes.map(|it| (it / peak).powi(2))).sqrt()

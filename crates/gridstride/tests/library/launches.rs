@@ -144,6 +144,7 @@ on_every_device!(
         assert_eq!((x.to_vec()?, visits.to_vec()?), (vec![8.25, 8.75, 9.0], vec![1, 1, 1]));
     }
 
+    #[ignore = "it takes 2³² steps"]
     fn indices_are_64_bit(device: &Device) {
         let len: usize = size(device, 1000, (1 << 32) + 9);
         assert_eq!(position::reduce(device, len, Max, ())?.read()?, len - 1);

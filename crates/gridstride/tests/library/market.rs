@@ -4,8 +4,11 @@ use std::fs;
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use gridstride::io::{FileError, VectorFile, read_matrix, read_vector};
+use gridstride::io::{
+    DenseFile, FileError, Format, MarketOptions, read_dense, read_matrix, write_market,
+};
 use gridstride::sparse::CsrMatrix;
+use gridstride::{Array, Complex, Device};
 use proptest::collection::vec;
 use proptest::num;
 
@@ -49,6 +52,13 @@ fn every_form_is_read() {
     check(text("ARR integer symmetric;2 2;1;2;3"), &[[1.0, 2.0], [2.0, 3.0]]);
     check(text("ARR real skew-symmetric;2 2;7"), &[[0.0, -7.0], [7.0, 0.0]]);
     check::<0>(text("HDR real general;0 0 0"), &[]);
+    for file in ["HDR complex hermitian;2 2 1;1 2 3 -4", "ARR complex hermitian;2 2;0 0;3 4;0 0"] {
+        let a = read(text(file)).unwrap();
+        assert_eq!(
+            [a.get_complex(1, 0), a.get_complex(0, 1)],
+            [Complex::new(3.0, 4.0), Complex::new(3.0, -4.0)]
+        );
+    }
 }
 
 #[test]
@@ -67,7 +77,10 @@ fn files_are_read_as_people_save_them() {
     check([clean.as_bytes(), b"% caf\xe9\n"].concat(), expected);
     check(gzip(clean.as_bytes()), expected);
     check(text("HDR real general;2 2 2;1.000e+00 1.0 7 % first;2 2 9"), expected);
-    check(text("ARR real general;1 4;2.5D-03;-.25;6.;+3"), &[[0.0025, -0.25, 6.0, 3.0]]);
+    check(
+        text("ARR real general;1 5;2.5D-03;-.25;6.;+3;0.5-100"),
+        &[[0.0025, -0.25, 6.0, 3.0, 0.5e-100]],
+    );
 }
 
 #[test]
@@ -76,7 +89,8 @@ fn a_bad_file_is_refused_with_its_line() {
         ("", 1, "the file is empty"),
         ("1 2 3", 1, "starts like `%%MatrixMarket"),
         ("HDR real", 1, "nothing where it needs one of: general"),
-        ("HDR complex general;1 1 0", 1, "complex matrices are not supported"),
+        ("HDR complex general;1 1 1;1 1 1", 3, "expected `row column real imaginary`"),
+        ("HDR real general;2 2 1000000;1 1 1", 2, "too short to hold them"),
         ("ARR pattern general;1 1", 1, "cannot be a pattern"),
         ("HDR real general;% only a note", 2, "ends before its size line"),
         ("HDR real general;2 2", 2, "expected `rows columns entries`"),
@@ -108,24 +122,79 @@ fn a_bad_file_is_refused_with_its_line() {
 
 #[test]
 fn a_damaged_file_gives_a_matrix_or_an_error_with_a_line() {
-    let whole = text("HDR real symmetric;3 3 3;1 1 1.5;3 2 -2e3;3 3 4;").into_bytes();
-    for_all(300, vec((0..whole.len(), num::u8::ANY), 1..4), |changes| {
-        let mut bytes = whole.clone();
-        changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-        assert!(read(bytes).map_or_else(|error| error.line().is_some(), |a| a.nnz() <= 6));
+    let files = [
+        "HDR real symmetric;3 3 3;1 1 1.5;3 2 -2e3;3 3 4;",
+        "HDR complex hermitian;2 2 1;2 1 1 2",
+        "ARR integer skew-symmetric;3 3;1;2;3;",
+    ];
+    let byte =
+        proptest::prop_oneof![num::u8::ANY, proptest::sample::select(&b"0129 \n\r%-+.eD"[..])];
+    for_all(3000, (0..files.len(), vec((20..99_usize, 0..3, byte), 1..5)), |(file, changes)| {
+        let mut bytes = text(files[file]).into_bytes();
+        for (at, kind, byte) in changes {
+            let at = at % bytes.len();
+            _ = bytes.splice(at..at + usize::from(kind > 0), (kind < 2).then_some(byte));
+        }
+        assert!(read(bytes).map_or_else(|error| error.line().is_some(), |a| a.nnz() <= 9));
         Ok(())
     });
+}
+
+#[test]
+fn lines_are_counted_across_the_pieces_of_a_long_file() {
+    let (rows, comment) = (20_000, format!("% {}\n", "-".repeat(220)));
+    let file = |promised: usize, last: &str| {
+        let body = String::from_iter((2..=rows).map(|row| format!("{row} 1 0.5\n{comment}")));
+        text(&format!("HDR real symmetric;{rows} {rows} {promised};")) + &body + last
+    };
+    assert_eq!(read(file(rows, "1 1 7")).unwrap().sum(), 7.0 + (rows - 1) as f64);
+    for (promised, last, expected) in [
+        (rows, "1 1 x", "not a number"),
+        (rows, "1 2 1", "line 3 is below"),
+        (rows - 1, "1 1 7", "more follow"),
+    ] {
+        let error = read(file(promised, last)).unwrap_err();
+        assert!(
+            error.line() == Some(2 * rows as u64 + 1) && error.to_string().contains(expected),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_written_matrix_reads_back_with_its_symmetry() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    for file in [
+        "HDR real general;2 3 1;1 3 0.1",
+        "HDR real skew-symmetric;2 2 1;2 1 5",
+        "HDR complex hermitian;2 2 1;2 1 3 4",
+    ] {
+        for (name, format) in [("a.mtx", Format::Coordinate), ("a.mtx.gz", Format::Array)] {
+            let (a, path, mut options) =
+                (read(text(file))?, folder.path().join(name), MarketOptions::default());
+            (options.format, options.comment) = (format, "two\nlines".to_owned());
+            write_market(&path, &a, &options)?;
+            let back = read_matrix(&path)?;
+            assert!(
+                (0..6).all(|k| back.get_complex(k / 3, k % 3) == a.get_complex(k / 3, k % 3))
+                    && back.shape() == a.shape()
+            );
+        }
+        assert_eq!(
+            fs::read_to_string(folder.path().join("a.mtx"))?.lines().next(),
+            text(file).lines().next()
+        );
+    }
+    Ok(())
 }
 
 #[test]
 fn real_files_read_as_in_scipy() -> Outcome {
     for (folder, files) in ["mtx-forms", "matrices"].into_iter().filter_map(data) {
         for (name, reference) in files {
-            if reference["field"] == "complex" {
-                assert_fails(read_matrix(folder.join(name)), "complex");
-                continue;
-            }
             let a = read_matrix(folder.join(&name))?;
+            let imaginary = a.imaginary().map(|parts| parts.iter().sum::<f64>());
+            assert_eq!(imaginary, reference["sum_imag"].as_f64(), "{name}");
             let found = [
                 a.shape().0 as f64,
                 a.shape().1 as f64,
@@ -148,7 +217,7 @@ fn real_files_read_as_in_scipy() -> Outcome {
 }
 
 #[test]
-fn a_written_vector_reads_back_bit_for_bit() {
+fn a_written_vector_reads_back_exactly() {
     let folder = tempfile::tempdir().unwrap();
     for_all(
         16,
@@ -162,8 +231,12 @@ fn a_written_vector_reads_back_bit_for_bit() {
         ),
         |x| {
             for path in ["x.mtx", "x.NPY"].map(|name| folder.path().join(name)) {
-                VectorFile::new(&path)?.write(&x)?;
-                assert_eq!(format!("{:?}", read_vector(&path)?), format!("{x:?}"));
+                DenseFile::new(&path)?.write(&Array::from_slice(
+                    &Device::cpu(),
+                    &[x.len()],
+                    &x,
+                )?)?;
+                assert_eq!(read_dense(&path)?.to_vec::<f64>()?, x);
             }
             Ok(())
         },
@@ -176,7 +249,8 @@ fn vectors_come_in_several_forms() -> Outcome {
     let folder = tempfile::tempdir()?;
     let read = |name: &str, bytes: &[u8]| {
         fs::write(folder.path().join(name), bytes).unwrap();
-        read_vector(folder.path().join(name))
+        read_dense(folder.path().join(name))
+            .map(|it| (it.shape().to_vec(), it.real().unwrap().to_vec::<f64>().unwrap()))
     };
     let npy = |dtype: &str, shape: &str, data: &[u8]| {
         let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}");
@@ -185,15 +259,23 @@ fn vectors_come_in_several_forms() -> Outcome {
             &[b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat(),
         )
     };
-    assert_eq!(read("v.mtx", text("HDR real general;1 3 1;1 2 5").as_bytes())?, [0.0, 5.0, 0.0]);
-    assert_eq!(npy(">f4", "(1, 1)", &1.5_f32.to_be_bytes())?, [1.5]);
-    assert_eq!(npy("<i8", "(1,)", &(-3_i64).to_le_bytes())?, [-3.0]);
-    assert_fails(read("v.mtx", text("HDR real general;2 2 0").as_bytes()), "one row or one column");
-    assert_fails(npy("<f8", "(2, 2)", &[0; 32]), "one row or one column");
+    assert_eq!(read("v.mtx", text("HDR real general;1 3 1;1 2 5").as_bytes())?.1, [0.0, 5.0, 0.0]);
+    assert_eq!(npy(">f4", "(1, 1)", &1.5_f32.to_be_bytes())?, (vec![1], vec![1.5]));
+    assert_eq!(npy("<i8", "(1,)", &(-3_i64).to_le_bytes())?.1, [-3.0]);
+    assert_eq!(
+        read("v.mtx", text("ARR real general;2 2;1;2;3;4").as_bytes())?,
+        (vec![2, 2], vec![1.0, 3.0, 2.0, 4.0])
+    );
+    for column in ["1\n2.5\n", "\u{feff}load (kN)\r\n\"1\"\r\n\r\n2.5D0", "# note\n1 2.5"] {
+        assert_eq!(read("v.txt", column.as_bytes())?, (vec![2], vec![1.0, 2.5]));
+    }
+    assert_fails(read("v.txt", b"1\n2,5"), "v.txt:2: `2,5` has a comma");
+    assert_fails(read("v.txt", b"1\n2 3"), "v.txt:2: `2 3` has another count");
+    assert_fails(read("v.txt", b""), "holds no numbers");
+    assert_fails(npy("<f8", "(2, 2, 2)", &[0; 64]), "one or two axes");
     assert_fails(npy("<f8", "(1000000000000,)", &[0; 8]), "the header promises");
-    assert_fails(npy("<c16", "(1,)", &[0; 16]), "the dtype is complex128");
     assert_fails(read("v.npy", b"text"), "not a NumPy file");
-    assert_fails(VectorFile::new(folder.path().join("x.txt")), "end the name in .mtx or .npy");
-    assert_fails(VectorFile::new(folder.path().join("missing/x.mtx")), "cannot write");
+    assert_fails(DenseFile::new(folder.path().join("x.txt")), "end the name in .mtx or .npy");
+    assert_fails(DenseFile::new(folder.path().join("missing/x.mtx")), "cannot write");
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
-use gridstride::solve::{Cg, Params, Preconditioner, cg};
+use gridstride::solve::{Options, Params, Preconditioner, Solver, cg};
 use gridstride::sparse::models;
 use gridstride::{Buffer, Device, Error, Scalar};
 
@@ -164,18 +164,12 @@ fn the_kernel_cache_survives_sharing_damage_and_refusal() -> Outcome {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_solve_holds_the_matrix_one_copy_and_seven_vectors() -> Outcome {
-    fn peak_bytes() -> usize {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
-    }
-
+fn a_solve_holds_the_matrix_one_copy_and_eight_vectors() -> Outcome {
     alone(|| {
         let (device, before) = (Device::cpu(), peak_bytes());
-        let a = models::diffusion3d(128)?;
+        let a = models::diffusion3d(128)?.into_device(&device)?;
         let rows = a.shape().0;
-        let mut solver = Cg::new(&device, &a, Preconditioner::Jacobi)?;
+        let mut solver = Solver::new(&a, Options::default())?;
         let (mut b, mut x) = (Buffer::stage(&device, rows)?, Buffer::zeros(&device, rows)?);
         b.fill(1.0);
         assert_eq!(
@@ -184,13 +178,43 @@ fn a_solve_holds_the_matrix_one_copy_and_seven_vectors() -> Outcome {
         );
 
         // The copy is in bands, with no columns. Less than a vector is allowed for everything else.
-        let (matrix, copy, vector) = (12 * a.nnz() + 4 * rows, 7 * 8 * rows + 3 * rows, 8 * rows);
+        let (matrix, copy, vector) = (12 * a.nnz() + 8 * rows, 7 * 8 * rows + 3 * rows, 8 * rows);
         let used = peak_bytes() - before;
         assert!(
-            used < matrix + copy + 8 * vector,
+            used < matrix + copy + 9 * vector,
             "{:.2} vectors",
             (used - matrix - copy) as f64 / vector as f64
         );
+        Ok(())
+    })
+}
+
+#[cfg(target_os = "linux")]
+fn peak_bytes() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn reading_a_file_peaks_below_three_times_its_matrix() -> Outcome {
+    use std::io::{BufWriter, Write};
+
+    alone(|| {
+        let (file, rows) = (tempfile::NamedTempFile::new()?, 250_000);
+        let mut text = BufWriter::new(file.as_file());
+        writeln!(
+            text,
+            "%%MatrixMarket matrix coordinate real general\n{rows} {rows} {}",
+            8 * rows
+        )?;
+        (0..8 * rows).try_for_each(|k| writeln!(text, "{} {} 0.25", k % rows + 1, k / 8 + 1))?;
+        text.flush()?;
+        let before = peak_bytes();
+        let a = gridstride::io::read_matrix(file.path())?;
+        let ratio = (peak_bytes() - before) as f64 / (12 * a.nnz() + 4 * rows) as f64;
+        assert!(ratio < 3.0 && a.nnz() == 8 * rows, "{ratio}");
         Ok(())
     })
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use gridstride::sparse::{CsrMatrix, SparseIndex, models};
-use gridstride::{Device, Float, Scalar, f16};
-use gridstride_kernels::call_kernel;
-use gridstride_kernels::sparse::{HostCsr, Layout, Matrix, Product};
+use gridstride::sparse::{CsrArray, CsrMatrix, models};
+use gridstride::{Array, Device, Float, Num, Offsets, Scalar, f16};
+use gridstride_sparse::{Blend, Csr, Layout, Matrix, Multiply};
 use proptest::collection::vec;
 
 use crate::support::{Outcome, assert_fails, buffer, dense, for_all, size};
@@ -19,15 +18,35 @@ const LAYOUTS: [Layout; 5] = [
     Layout::Balanced { lanes: 4 },
 ];
 
-fn host<T: Float, I: SparseIndex>(a: &CsrMatrix) -> HostCsr<T, I> {
-    let ends = (0..a.shape().0).scan(0, |end, row| {
-        *end += a.row(row).len();
-        Some(*end)
-    });
-    let offsets = [0].into_iter().chain(ends).map(Scalar::cast).collect();
+/// The matrix as the kernel layer has it.
+fn inner(device: &Device, a: &CsrMatrix) -> Csr {
+    let lengths = buffer(device, (0..a.shape().0).map(|row| a.row(row).len()));
     let (columns, values) =
-        a.entries().map(|(_, column, value)| (column.cast::<I>(), value.cast::<T>())).unzip();
-    HostCsr::new(a.shape(), offsets, columns, values, |a, _| a).unwrap()
+        (buffer(device, a.entries().map(|it| it.1 as i64)), buffer(device, a.values().to_vec()));
+    Csr::from_compressed(
+        device,
+        a.shape().1,
+        Offsets::from_lengths(device, &lengths).unwrap(),
+        &columns,
+        &values,
+    )
+    .unwrap()
+}
+
+#[track_caller]
+fn assert_entries(
+    found: &CsrArray,
+    shape: (usize, usize),
+    expected: impl Iterator<Item = (usize, usize, f64)>,
+) {
+    let mut sums = BTreeMap::new();
+    expected.for_each(|(row, column, value)| *sums.entry((row, column)).or_insert(0.0) += value);
+    let list = |array: Result<Array, _>| {
+        array.unwrap().to_vec::<i64>().unwrap().into_iter().map(|it| it as usize)
+    };
+    let places = list(found.row_indices()).zip(list(found.indices()));
+    assert_eq!(found.shape(), shape);
+    assert!(places.zip(found.data().unwrap().to_vec::<f64>().unwrap()).eq(sums));
 }
 
 /// Stretches of rows that are empty, on a few diagonals, scattered or long. The values are small
@@ -59,20 +78,13 @@ fn patchwork(seed: u64, (rows, cols): (usize, usize)) -> CsrMatrix {
     CsrMatrix::from_entries((rows, cols), entries).unwrap()
 }
 
-fn check_product<T: Float, I: SparseIndex>(
-    device: &Device,
-    a: &CsrMatrix,
-    x: &[f64],
-    layout: Layout,
-) -> Outcome {
-    let matrix = Matrix::with_layout(device, &host::<T, I>(a), layout)?;
-    let mut y = buffer(device, vec![T::HIGHEST; a.shape().0]);
-    call_kernel(
-        device,
-        Product { a: &matrix, x: &buffer(device, x.iter().map(|it| it.cast())), y: &mut y },
-    )?;
+fn check_product<T: Float>(device: &Device, a: &CsrMatrix, x: &[f64], layout: Layout) -> Outcome {
+    let matrix = Matrix::<T>::with_layout(&inner(device, a), layout)?;
+    let mut y = buffer(device, vec![T::Wide::HIGHEST; a.shape().0]);
+    matrix.multiply(Blend::PLAIN, &buffer(device, x.iter().map(|it| it.cast())), &mut y)?;
     for (row, found) in y.to_vec()?.into_iter().enumerate() {
-        let expected: T = a.row(row).map(|(column, value)| value * x[column]).sum::<f64>().cast();
+        let expected: T::Wide =
+            a.row(row).map(|(column, value)| value * x[column]).sum::<f64>().cast();
         let both_nan = found.cast::<f64>().is_nan() && expected.cast::<f64>().is_nan();
         assert!(found == expected || both_nan, "{layout:?}, row {row}: {found:?} for {expected:?}");
     }
@@ -86,17 +98,59 @@ on_every_device!(
             let a = patchwork(seed, (rows, cols));
             let x = Vec::from_iter((0..cols).map(|i| (i % 23) as f64 - 11.0));
             for layout in LAYOUTS {
-                check_product::<f64, u32>(device, &a, &x, layout)?;
-                check_product::<f64, u64>(device, &a, &x, layout)?;
+                check_product::<f64>(device, &a, &x, layout)?;
             }
-            Ok(())
+            // In these a lane takes several rows.
+            check_product::<f32>(device, &a, &x, Layout::Sliced)?;
+            check_product::<f16>(device, &a, &x, Layout::Sliced)
         });
+    }
+
+    fn matrices_are_built_and_combined_as_maps_of_entries_are(device: &Device) {
+        let (cases, most) = size(device, (3, 24_usize), (10, 400));
+        for_all(
+            cases,
+            (0..u64::MAX / 2, 0..most, 1..most, 1..most),
+            |(seed, rows, middle, cols)| {
+                let [a, like_a, b] =
+                    [(0, (rows, middle)), (1, (rows, middle)), (2, (middle, cols))]
+                        .map(|(k, shape)| patchwork(seed + k, shape));
+                let (there, both) = (a.to_device(device)?, a.entries().chain(like_a.entries()));
+                let mut shuffled = Vec::from_iter(both.clone());
+                Rng::with_seed(seed).shuffle(&mut shuffled);
+                let column = |pick: fn(&(usize, usize, f64)) -> i64| {
+                    Array::from_slice(
+                        device,
+                        &[shuffled.len()],
+                        &Vec::from_iter(shuffled.iter().map(pick)),
+                    )
+                };
+                let built = CsrArray::from_coo(
+                    a.shape(),
+                    &column(|it| it.0 as i64)?,
+                    &column(|it| it.1 as i64)?,
+                    &column(|it| it.2 as i64)?,
+                )?;
+                assert_entries(&built, a.shape(), both.clone());
+                assert_entries(&there.add(&like_a.to_device(device)?)?, a.shape(), both);
+                assert_entries(
+                    &there.transpose()?,
+                    (middle, rows),
+                    a.entries().map(|(row, column, value)| (column, row, value)),
+                );
+                let terms = a.entries().flat_map(|(row, k, left)| {
+                    b.row(k).map(move |(column, right)| (row, column, left * right))
+                });
+                assert_entries(&there.matmul_sparse(&b.to_device(device)?)?, (rows, cols), terms);
+                Ok(())
+            },
+        );
     }
 
     fn a_product_in_half_sums_wide(device: &Device) {
         let a = CsrMatrix::from_entries((1, 3000), (0..3000).map(|column| (0, column, 1.0)))?;
         for layout in [Layout::Sliced, Layout::Csr { lanes: 1 }, Layout::Balanced { lanes: 1 }] {
-            check_product::<f16, u32>(device, &a, &[1.0; 3000], layout)?;
+            check_product::<f16>(device, &a, &[1.0; 3000], layout)?;
         }
     }
 
@@ -105,12 +159,12 @@ on_every_device!(
             let x = Vec::from_iter((0..144).map(|i| if i % 48 == 0 { f64::NAN } else { 1.0 }));
             LAYOUTS
                 .into_iter()
-                .try_for_each(|layout| check_product::<f64, u32>(device, &a, &x, layout))?;
+                .try_for_each(|layout| check_product::<f64>(device, &a, &x, layout))?;
         }
     }
 
     fn the_layout_follows_the_rows(device: &Device) {
-        let layout = |a: &CsrMatrix| Matrix::new(device, &host::<f64, u32>(a)).unwrap().layout();
+        let layout = |a: &CsrMatrix| Matrix::<f64>::new(&inner(device, a)).unwrap().layout();
         assert_eq!(layout(&models::poisson3d(16)?), Layout::Sliced);
         let arrow = (0..640).flat_map(|i| [(i, i, 1.0), (i / 64 * 64, (i * 7) % 640, 1.0)]);
         assert!(matches!(

@@ -2,33 +2,98 @@
 
 use gridstride_runtime::cpu;
 
-use super::lines::{Lines, quoted};
+use super::lines::{Lines, exactly, quoted};
 use super::numbers::whole_number;
 use crate::io::FileError;
 
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Format {
-    /// Each entry names its row and column.
-    Coordinate,
-    /// Every value, column after column.
-    Array,
+/// Declares a word of the banner. A variant may have other spellings after its own.
+macro_rules! banner_words {
+    ($($(#[$about:meta])* $ty:ident { $($(#[$meaning:meta])* $variant:ident = $name:literal $(| $other:literal)*,)* })*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub enum $ty {
+            $($(#[$meaning])* $variant,)*
+        }
+
+        impl $ty {
+            const SPELLINGS: &[(&str, Self)] = &[$(($name, Self::$variant), $(($other, Self::$variant),)*)*];
+
+            /// As a banner spells it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    )*};
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Field {
-    Number,
-    /// Entries have no value, and count as 1.
-    Pattern,
-    Complex,
+banner_words! {
+    /// How a Matrix Market file lists a matrix.
+    Format {
+        /// Each entry names its row and column.
+        #[default]
+        Coordinate = "coordinate",
+        /// Every value, column after column.
+        Array = "array",
+    }
+    /// What its entries are.
+    Field {
+        /// Any numbers.
+        #[default]
+        Real = "real" | "double",
+        /// Whole ones.
+        Integer = "integer" | "unsigned-integer",
+        /// They have no value, and count as 1.
+        Pattern = "pattern",
+        /// Each has two parts.
+        Complex = "complex",
+    }
+    /// How its entries on one side of the diagonal stand for those on the other.
+    Symmetry {
+        /// They do not.
+        #[default]
+        General = "general",
+        /// As they are.
+        Symmetric = "symmetric",
+        /// Negated.
+        Skew = "skew-symmetric",
+        /// Conjugated.
+        Hermitian = "hermitian",
+    }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Symmetry {
-    General,
-    Symmetric,
-    Skew,
+impl Field {
+    /// How many numbers a value is.
+    pub(super) fn parts(self) -> usize {
+        match self {
+            Self::Pattern => 0,
+            Self::Real | Self::Integer => 1,
+            Self::Complex => 2,
+        }
+    }
+}
+
+impl Symmetry {
+    /// Where the stored part of a column starts.
+    pub(super) fn first_row(self, column: usize) -> usize {
+        match self {
+            Self::General => 0,
+            Self::Symmetric | Self::Hermitian => column,
+            Self::Skew => column + 1,
+        }
+    }
+
+    /// The places that an array stores, in their order.
+    pub(super) fn places(
+        self,
+        (rows, cols): (usize, usize),
+    ) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let columns = 0..if rows == 0 { 0 } else { cols };
+        columns.flat_map(move |column| (self.first_row(column)..rows).map(move |row| (row, column)))
+    }
 }
 
 pub struct Header {
@@ -47,23 +112,23 @@ impl Header {
         if !lines.advance_to_data()? {
             return Err(lines.error("the file ends before its size line"));
         }
-        let number = |word| whole_number(word, "a size").map_err(|problem| lines.error(problem));
-        let (rows, cols, entries) = match format {
-            Format::Coordinate => {
-                let [rows, cols, entries] =
-                    lines.exactly(["rows", "columns", "entries"])?.map(number);
-                (rows?, cols?, entries? as u128)
-            }
+        let names =
+            &["rows", "columns", "entries"][..if format == Format::Coordinate { 3 } else { 2 }];
+        let numbers =
+            |words: Vec<_>| words.into_iter().map(|word| whole_number(word, "a size")).collect();
+        let sizes: Vec<usize> = exactly(lines.text(), names)
+            .and_then(numbers)
+            .map_err(|problem| lines.error(problem))?;
+        let (rows, cols) = (sizes[0], sizes[1]);
+        let entries = match format {
+            Format::Coordinate => sizes[2] as u128,
             Format::Array => {
-                let [rows, cols] = lines.exactly(["rows", "columns"])?.map(number);
-                let (rows, cols) = (rows?, cols?);
                 let all = rows as u128 * cols as u128;
-                let entries = match symmetry {
+                match symmetry {
                     Symmetry::General => all,
-                    Symmetry::Symmetric => (all + rows as u128) / 2,
+                    Symmetry::Symmetric | Symmetry::Hermitian => (all + rows as u128) / 2,
                     Symmetry::Skew => all.saturating_sub(rows as u128) / 2,
-                };
-                (rows, cols, entries)
+                }
             }
         };
         if symmetry != Symmetry::General && rows != cols {
@@ -75,6 +140,13 @@ impl Header {
         if cpu::check_memory(least_bytes).is_err() {
             return Err(lines.error(format!(
                 "{rows} rows and {entries} entries do not fit in this machine's memory"
+            )));
+        }
+        // Each number has a digit and a space. A small file may as well be counted.
+        let numbers = field.parts() + if format == Format::Coordinate { 2 } else { 0 };
+        if entries * 2 * numbers as u128 > lines.most_bytes.max(1 << 16).into() {
+            return Err(lines.error(format!(
+                "{entries} entries promised, but the file is too short to hold them"
             )));
         }
         Ok(Self {
@@ -104,32 +176,13 @@ fn read_banner(lines: &mut Lines<'_>) -> Result<(Format, Field, Symmetry), FileE
     };
     let mut words = rest.split_ascii_whitespace();
     choose(lines, words.next(), &[("matrix", ())])?;
-    let format = choose(
-        lines,
-        words.next(),
-        &[("coordinate", Format::Coordinate), ("array", Format::Array)],
-    )?;
-    let fields = [
-        ("real", Field::Number),
-        ("double", Field::Number),
-        ("integer", Field::Number),
-        ("unsigned-integer", Field::Number),
-        ("pattern", Field::Pattern),
-        ("complex", Field::Complex),
-    ];
-    let field = choose(lines, words.next(), &fields)?;
-    let symmetries = [
-        ("general", Symmetry::General),
-        ("symmetric", Symmetry::Symmetric),
-        ("skew-symmetric", Symmetry::Skew),
-        ("hermitian", Symmetry::Symmetric),
-    ];
-    let symmetry = choose(lines, words.next(), &symmetries)?;
+    let format = choose(lines, words.next(), Format::SPELLINGS)?;
+    let field = choose(lines, words.next(), Field::SPELLINGS)?;
+    let symmetry = choose(lines, words.next(), Symmetry::SPELLINGS)?;
     match (format, field, words.next()) {
         (.., Some(extra)) => {
             Err(lines.error(format!("the banner goes on with {}", quoted(extra.as_bytes()))))
         }
-        (_, Field::Complex, _) => Err(lines.error("complex matrices are not supported")),
         (Format::Array, Field::Pattern, _) => {
             Err(lines.error("an array has values, so it cannot be a pattern"))
         }

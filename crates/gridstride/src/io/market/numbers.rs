@@ -2,6 +2,22 @@
 
 use super::lines::quoted;
 
+/// The digits at the start of `text` as a number, and how many they are.
+#[inline]
+pub fn leading_index(text: &[u8]) -> Option<(usize, usize)> {
+    // No more can overflow.
+    let digits = text.iter().take(18).take_while(|it| it.is_ascii_digit());
+    let (number, len) = digits
+        .fold((0, 0), |(number, len), digit| (10 * number + usize::from(digit - b'0'), len + 1));
+    (len > 0).then_some((number, len))
+}
+
+/// The same for a finite value.
+#[inline]
+pub fn leading_value(text: &[u8]) -> Option<(f64, usize)> {
+    fast_float2::parse_partial(text).ok().filter(|(value, _): &(f64, _)| value.is_finite())
+}
+
 /// A size or an index. `what` names it in the message.
 pub fn whole_number(word: &[u8], what: &str) -> Result<usize, String> {
     let text = str::from_utf8(word).unwrap_or_default();
@@ -19,8 +35,7 @@ pub fn whole_number(word: &[u8], what: &str) -> Result<usize, String> {
 /// A value, with its exponent in C's or Fortran's style.
 pub fn value(word: &[u8]) -> Result<f64, String> {
     let text = str::from_utf8(word).unwrap_or_default();
-    let number: Option<f64> =
-        text.parse().or_else(|_| text.replacen(['D', 'd'], "e", 1).parse()).ok();
+    let number: Option<f64> = text.parse().or_else(|_| in_c_style(text).parse()).ok();
     match number {
         Some(number) if number.is_infinite() && word.iter().any(u8::is_ascii_digit) => {
             Err(format!("{} is beyond the range of f64", quoted(word)))
@@ -31,5 +46,17 @@ pub fn value(word: &[u8]) -> Result<f64, String> {
             quoted(word)
         )),
         None => Err(format!("{} is not a number", quoted(word))),
+    }
+}
+
+/// Fortran marks an exponent with `D`, and one of three digits with its sign alone.
+fn in_c_style(text: &str) -> String {
+    match text.rfind(['+', '-']).map(|at| text.split_at(at)) {
+        Some((digits, exponent))
+            if exponent.len() == 4 && digits.contains('.') && !digits.ends_with(['D', 'd']) =>
+        {
+            format!("{digits}e{exponent}")
+        }
+        _ => text.replacen(['D', 'd'], "e", 1),
     }
 }

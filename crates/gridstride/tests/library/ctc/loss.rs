@@ -151,7 +151,7 @@ on_every_device!(
     }
 
     fn layouts_and_homes_of_the_arguments_change_no_bit(device: &Device) {
-        let batch = Batch::new(3, [size(device, 9, 70), 3, 8], 4);
+        let batch = Batch::new(3, [size(device, 9, 70), 3, 24], 4);
         let (array, padded) = (batch.array(device).astype(DType::F32)?, batch.padded(device));
         let (frames, lengths, flat) = (batch.frames(), batch.lengths(), batch.labels.concat());
         let scores = |array| Scores::logits(array).blank(batch.blank).lengths(&frames);

@@ -1,0 +1,16 @@
+//! Conjugate gradients with many iterations in one launch.
+
+pub mod batch;
+pub mod cg;
+pub mod narrow;
+
+use gridstride_runtime::{Buffer, Result};
+
+/// The most scalars that a kernel leaves for the host.
+const REPORT_LEN: usize = 8;
+
+/// Waits for them.
+fn read_report(report: &Buffer<f64>) -> Result<[f64; REPORT_LEN]> {
+    let mut scalars = [0.0; REPORT_LEN];
+    report.copy_to_slice(&mut scalars).map(|()| scalars)
+}

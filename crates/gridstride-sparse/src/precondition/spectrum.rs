@@ -1,0 +1,56 @@
+//! How large a matrix's eigenvalues can be.
+
+use gridstride_lang::Float;
+use gridstride_macros::kernel;
+use gridstride_runtime::{Buffer, Max, Result, Stream};
+
+use super::priority;
+use crate::csr::{Csr, Entries};
+use crate::vectors;
+
+/// The most steps that improve the bound, and the gain that is worth another.
+const STEPS: usize = 6;
+const LEAST_GAIN: f64 = 0.98;
+
+/// A number that no eigenvalue exceeds in magnitude. It waits.
+///
+/// For any positive `v`, the largest `(|a| v)[i] / v[i]` is one (Collatz and Wielandt). A constant
+/// gives Gershgorin's, and each step of a power iteration on `|a|` a better one. An iteration on
+/// `a` itself comes from below, and can miss an eigenvalue by any factor.
+pub fn spectral_bound(a: &Csr) -> Result<f64> {
+    let (stream, rows) = (a.stream(), a.rows());
+    let (mut v, mut next) = (vectors::filled(stream, rows, 1.0)?, Buffer::zeros(stream, rows)?);
+    let mut bound = f64::INFINITY;
+    for _ in 0..STEPS {
+        let before = bound;
+        bound = bound.min(
+            absolute_product::reduce(stream, rows, Max, (a.entries(), &v, &mut next))?.read()?,
+        );
+        if bound >= LEAST_GAIN * before {
+            break;
+        }
+        std::mem::swap(&mut v, &mut next);
+    }
+    Ok(bound.max(1.0))
+}
+
+/// Returns how much this element grew.
+#[kernel]
+fn absolute_product(row: usize, a: Entries, v: &[f64], next: &mut f64) -> f64 {
+    let mut sum = 0.0;
+    a.for_each(row, |column, value| sum = value.abs().mul_add(v[column], sum));
+    // An empty row must not make the vector zero.
+    *next = sum.max(v[row]);
+    sum / v[row]
+}
+
+/// Numbers from −1 to 1 that look random, and are the same on every device.
+pub fn noise<W: Float>(stream: &Stream, len: usize) -> Result<Buffer<W>> {
+    let mut noise = Buffer::zeros(stream, len)?;
+    hash_element::launch::<W>(stream, len, (&mut noise,)).map(|()| noise)
+}
+
+#[kernel]
+fn hash_element<W: Float>(i: usize, out: &mut W) {
+    *out = (priority(i) as i32 as f64 / 2_147_483_648.0) as W;
+}

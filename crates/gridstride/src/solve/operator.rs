@@ -1,0 +1,70 @@
+//! Linear maps: matrices, preconditioners, and kernels that store no matrix.
+
+use crate::sparse::CsrArray;
+use crate::{Buffer, Result, Stream};
+
+/// A linear map from vectors on a device to others of the same length.
+///
+/// A complex one takes vectors with a real and an imaginary part for each element.
+pub trait Operator {
+    /// The queue that it works on.
+    fn stream(&self) -> &Stream;
+
+    /// The length of the vectors.
+    fn size(&self) -> usize;
+
+    /// Queues the work that overwrites `y` with the image of `x`.
+    fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()>;
+
+    /// Its entries, if it has them. The built-in preconditioners and the narrow precisions need
+    /// them.
+    fn matrix(&self) -> Option<&CsrArray> {
+        None
+    }
+}
+
+impl Operator for CsrArray {
+    fn stream(&self) -> &Stream {
+        self.stream()
+    }
+
+    fn size(&self) -> usize {
+        self.csr.rows()
+    }
+
+    fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()> {
+        self.multiply(x, y)
+    }
+
+    fn matrix(&self) -> Option<&CsrArray> {
+        Some(self)
+    }
+}
+
+/// An [`Operator`] that is a function, such as the launch of a kernel.
+pub struct MatrixFree<F> {
+    stream: Stream,
+    size: usize,
+    apply: F,
+}
+
+impl<F: Fn(&Buffer<f64>, &mut Buffer<f64>) -> Result<()>> MatrixFree<F> {
+    /// For vectors of this `size`.
+    pub fn new(stream: &Stream, size: usize, apply: F) -> Self {
+        Self { stream: stream.clone(), size, apply }
+    }
+}
+
+impl<F: Fn(&Buffer<f64>, &mut Buffer<f64>) -> Result<()>> Operator for MatrixFree<F> {
+    fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()> {
+        (self.apply)(x, y)
+    }
+}

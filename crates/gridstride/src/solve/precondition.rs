@@ -1,0 +1,171 @@
+//! Preconditioners that work on a scaled matrix, in any precision.
+
+use std::mem::swap;
+use std::sync::{Mutex, PoisonError};
+
+use gridstride_sparse::precondition::spectral_bound;
+use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling};
+
+use super::{Operator, Precision};
+use crate::{Buffer, Result, ScalarType, Stream, check_len};
+
+/// As a preconditioner, the polynomial has this many terms and damps this part of the spectrum.
+const DEGREE: usize = 4;
+const SPAN: f64 = 30.0;
+
+/// An approximate solve with a scaled matrix.
+pub trait Cycle<W>: Send {
+    /// Overwrites `x`, or swaps it for a buffer of its own.
+    fn solve(&mut self, b: &Buffer<W>, x: &mut Buffer<W>) -> Result<()>;
+}
+
+/// A [`Cycle`] as a preconditioner for the matrix itself.
+pub struct Unscaled<W> {
+    stream: Stream,
+    scaling: Scaling,
+    /// With its `b` and its `x`.
+    cycle: Mutex<(Box<dyn Cycle<W>>, [Buffer<W>; 2])>,
+}
+
+impl<W: Real> Unscaled<W> {
+    pub fn new(stream: &Stream, scaling: Scaling, cycle: Box<dyn Cycle<W>>) -> Result<Self> {
+        let vectors = [
+            Buffer::zeros(stream, scaling.factors.len())?,
+            Buffer::zeros(stream, scaling.factors.len())?,
+        ];
+        Ok(Self { stream: stream.clone(), scaling, cycle: Mutex::new((cycle, vectors)) })
+    }
+}
+
+impl<W: Real> Operator for Unscaled<W> {
+    fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    fn size(&self) -> usize {
+        self.scaling.factors.len()
+    }
+
+    fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()> {
+        check_len("apply", "x", x.len(), self.size(), "columns")?;
+        check_len("apply", "y", y.len(), self.size(), "rows")?;
+        let (cycle, [b, solution]) =
+            &mut *self.cycle.lock().unwrap_or_else(PoisonError::into_inner);
+        let unit = self.scaling.unit(x)?;
+        self.scaling.enter(x, &unit, b)?;
+        cycle.solve(b, solution)?;
+        self.scaling.leave(solution, &unit, false, y)
+    }
+}
+
+/// Chebyshev's iteration. It is definite since no eigenvalue lies above its interval.
+pub struct Chebyshev<W> {
+    pub a: Box<dyn Multiply<W>>,
+    /// For each step, the weights of the last change in `x` and of the residual.
+    steps: Vec<(f64, f64)>,
+    /// The iterate before the last.
+    pub spare: Buffer<W>,
+}
+
+impl<W: Real> Chebyshev<W> {
+    /// It takes `degree` steps, at least two, and damps the eigenvalues from `bound / span` to
+    /// `bound`. That bound comes with it.
+    pub fn new(
+        a: &Csr,
+        smooth: &Buffer<f64>,
+        stored: ScalarType,
+        (degree, span): (usize, f64),
+    ) -> Result<(Self, f64)> {
+        // Rounding moves each entry by less than this share.
+        let bound = spectral_bound(a)? * if stored == ScalarType::BF16 { 1.02 } else { 1.005 };
+        let (centre, radius) = (0.5 * (bound + bound / span), 0.5 * (bound - bound / span));
+        let (mut steps, mut rho) = (vec![(0.0, centre.recip())], radius / centre);
+        while steps.len() < degree {
+            let next = (2.0 * centre / radius - rho).recip();
+            steps.push((next * rho, 2.0 * next / radius));
+            rho = next;
+        }
+        Ok((
+            Self {
+                a: W::scaled(a, smooth, stored)?,
+                steps,
+                spare: Buffer::zeros(a.stream(), a.rows())?,
+            },
+            bound,
+        ))
+    }
+
+    /// Improves `x`, with one pass over the matrix for each step.
+    pub fn improve(&mut self, b: &Buffer<W>, x: &mut Buffer<W>) -> Result<()> {
+        (0..self.steps.len()).try_for_each(|step| self.step(step, b, x, None))
+    }
+
+    /// If the iterate before the last is a multiple of `b`, that is `of_b`, and it need not be
+    /// stored.
+    fn step(
+        &mut self,
+        step: usize,
+        b: &Buffer<W>,
+        x: &mut Buffer<W>,
+        of_b: Option<f64>,
+    ) -> Result<()> {
+        let (momentum, weight) = self.steps[step];
+        let (of_b, of_y) = of_b.map_or((weight, -momentum), |it| (weight - momentum * it, 0.0));
+        let blend = Blend { of_product: -weight, of_x: 1.0 + momentum, b: Some((of_b, b)), of_y };
+        self.a.multiply(blend, x, &mut self.spare)?;
+        swap(x, &mut self.spare);
+        Ok(())
+    }
+}
+
+impl<W: Real> Cycle<W> for Chebyshev<W> {
+    /// From zero the first step only scales `b`, so it goes with the second.
+    fn solve(&mut self, b: &Buffer<W>, x: &mut Buffer<W>) -> Result<()> {
+        let (first, (momentum, weight)) = (self.steps[0].1, self.steps[1]);
+        let blend = Blend {
+            of_product: -weight * first,
+            of_x: (1.0 + momentum) * first + weight,
+            ..Blend::PLAIN
+        };
+        self.a.multiply(blend, b, x)?;
+        (2..self.steps.len())
+            .try_for_each(|step| self.step(step, b, x, (step == 2).then_some(first)))
+    }
+}
+
+/// A stored inverse, or sweeps that stand for one.
+impl<W: Real> Cycle<W> for Box<dyn Multiply<W>> {
+    fn solve(&mut self, b: &Buffer<W>, x: &mut Buffer<W>) -> Result<()> {
+        self.multiply(Blend::PLAIN, b, x)
+    }
+}
+
+/// Evaluates `$body` with `$wide` as the type that a precision computes in.
+macro_rules! with_wide {
+    ($precision:expr, $wide:ident => $body:expr) => {
+        if $precision == Precision::F64 {
+            type $wide = f64;
+            $body
+        } else {
+            type $wide = f32;
+            $body
+        }
+    };
+}
+pub(super) use with_wide;
+
+pub fn chebyshev(a: &Csr, precision: Precision) -> Result<Box<dyn Operator>> {
+    let scaling = Scaling::to_unit_diagonal(a)?;
+    with_wide!(precision, W => {
+        let (cycle, _) = Chebyshev::<W>::new(&scaling.of_matrix(a)?, &scaling.of_constant()?, precision.stored(), (DEGREE, SPAN))?;
+        Ok(Box::new(Unscaled::new(a.stream(), scaling, Box::new(cycle))?))
+    })
+}
+
+pub fn gauss_seidel(a: &Csr, precision: Precision) -> Result<Box<dyn Operator>> {
+    let scaling = Scaling::to_unit_diagonal(a)?;
+    with_wide!(precision, W => {
+        let cycle = W::sweeps(&scaling.of_matrix(a)?, precision.stored())?;
+        Ok(Box::new(Unscaled::new(a.stream(), scaling, Box::new(cycle))?))
+    })
+}

@@ -1,0 +1,282 @@
+//! A solve as a sequence of rounds, between which only the true residual counts.
+
+use gridstride_runtime::cpu;
+use gridstride_sparse::krylov::cg::Vectors;
+use gridstride_sparse::precondition::noise;
+use gridstride_sparse::vectors;
+
+use super::diagnosis::{self, Ending, Evidence, Verdict};
+use super::engine::{self, Engine};
+use super::round::{Round, Tally};
+use super::{
+    Control, Info, Method, Operator, Options, Params, Precision, Preconditioner, Progress, Reason,
+};
+use crate::sparse::CsrMatrix;
+use crate::{Buffer, DeviceId, Error, Result, Stream, check_len, vector};
+
+/// The fewest that a solve holds: `b`, `x`, three for a round, and three for its method.
+const VECTORS: usize = 8;
+/// A solve has stagnated when a round does not get the true residual below this share.
+const LEAST_GAIN: f64 = 0.9;
+/// It steps up when a round in a narrow type does not get below this one.
+const LEAST_NARROW_GAIN: f64 = 0.6;
+
+/// Solves `a x = b` by conjugate gradients from `x = 0`, and returns `x`. After a failure that is
+/// the best one found. [`Solver`] has all the choices.
+pub fn cg(
+    stream: &Stream,
+    a: &CsrMatrix,
+    b: &[f64],
+    preconditioner: Preconditioner<'_>,
+    params: &Params,
+) -> Result<(Vec<f64>, Info)> {
+    let (a, mut x) = (a.to_device(stream)?, Buffer::zeros(stream, b.len())?);
+    let mut solver = Solver::new(&a, Options::default().preconditioner(preconditioner))?;
+    let info = solver.solve(&Buffer::from_slice(stream, b)?, &mut x, params)?;
+    Ok((x.to_vec()?, info))
+}
+
+/// A method and a preconditioner, set up once for any number of solves with one operator.
+pub struct Solver<'a> {
+    pub(super) a: &'a dyn Operator,
+    /// Its precision is that of the engine.
+    pub(super) options: Options<'a>,
+    /// None while another is set up, so that the two need not fit at once.
+    engine: Option<Box<dyn Engine + 'a>>,
+    /// The true residual, a round's correction, and its other candidate.
+    vectors: [Buffer<f64>; 3],
+}
+
+impl<'a> Solver<'a> {
+    /// Sets up on the operator's device.
+    pub fn new(a: &'a dyn Operator, options: Options<'a>) -> Result<Self> {
+        let invalid = |problem: String| Err(Error::InvalidArgument(format!("solve: {problem}")));
+        let (stream, size) = (a.stream(), a.size());
+        let m = if let Preconditioner::Custom(m) = options.preconditioner { m } else { a };
+        for (name, operator) in [("matrix", a), ("preconditioner", m)] {
+            if let Some((rows, cols)) =
+                operator.matrix().map(|it| it.shape()).filter(|(rows, cols)| rows != cols)
+            {
+                return invalid(format!(
+                    "the {name} must be square, but has {rows} rows and {cols} columns"
+                ));
+            }
+        }
+        if m.size() != size || m.stream().device() != stream.device() {
+            let describe = |it: &dyn Operator| {
+                format!("{} real elements on {}", it.size(), it.stream().device())
+            };
+            return invalid(format!(
+                "the matrix takes {}, but the preconditioner {}",
+                describe(a),
+                describe(m)
+            ));
+        }
+        if options.restart == 0 {
+            return invalid("restart must be at least 1".to_owned());
+        }
+        if !matches!(stream.device(), DeviceId::Cuda(_)) {
+            // Each would be granted alone, and the process killed when it came to use them.
+            let basis = if options.method == Method::Gmres { options.restart.min(size) } else { 0 };
+            let entries = a.matrix().map_or(0, |it| it.csr.nnz());
+            cpu::check_memory(
+                8 * ((VECTORS + basis) as u128 * size as u128 + 2 * entries as u128),
+            )?;
+        }
+        let (engine, precision) = engine::set_up(a, options)?;
+        let vectors = [
+            Buffer::zeros(stream, size)?,
+            Buffer::zeros(stream, size)?,
+            Buffer::zeros(stream, size)?,
+        ];
+        Ok(Self { a, options: options.precision(precision), engine: Some(engine), vectors })
+    }
+
+    /// On a GPU, makes two iterations on a system of its own, so that no solve has to compile.
+    pub fn warm_up(&mut self) -> Result<()> {
+        let (stream, size) = (self.a.stream(), self.a.size());
+        if matches!(stream.device(), DeviceId::Cuda(_)) {
+            _ = self.solve(
+                &noise(stream, size)?,
+                &mut Buffer::zeros(stream, size)?,
+                &Params::default().max_iterations(2),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Solves `a x = b`, starting from `x`. After a failure, `x` is the best finite iterate.
+    ///
+    /// Once a solve has stepped up to a wider precision, later ones start in that.
+    pub fn solve(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>, params: &Params) -> Result<Info> {
+        self.solve_monitored(b, x, params, |_| Control::Continue)
+    }
+
+    /// As [`solve`](Self::solve), with a `monitor` that hears of the progress and can stop it.
+    pub fn solve_monitored(
+        &mut self,
+        b: &Buffer<f64>,
+        x: &mut Buffer<f64>,
+        params: &Params,
+        mut monitor: impl FnMut(Progress<'_>) -> Control,
+    ) -> Result<Info> {
+        let (stream, size) = (self.a.stream(), self.a.size());
+        check_len("solve", "b", b.len(), size, "rows")?;
+        check_len("solve", "x", x.len(), size, "columns")?;
+        params.check()?;
+        let b_norm = vector::norm(stream, b)?;
+        let tally = Tally {
+            stream,
+            monitor: &mut monitor,
+            control: Control::Continue,
+            evidence: Evidence::new(self.a.matrix(), self.options.method),
+            b_norm,
+            tolerance: (params.rtol * b_norm).max(params.atol).min(f64::MAX),
+            limit: params.limit(size),
+            iterations: 0,
+        };
+        self.run(b, x, tally)
+    }
+
+    fn run(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>, mut tally: Tally<'_>) -> Result<Info> {
+        let (a, stream) = (self.a, tally.stream);
+        if tally.b_norm == 0.0 {
+            vectors::fill(stream, 0.0, x)?;
+        }
+        let mut residual = true_residual(a, b, x, &mut self.vectors[0])?;
+        if !(residual.is_finite() && tally.b_norm.is_finite()) {
+            let verdict = match diagnosis::non_finite(a.matrix(), b, x)? {
+                Some(verdict) => verdict,
+                None => tally.evidence.verdict(Ending::Breakdown, f64::NAN)?,
+            };
+            vectors::fill(stream, 0.0, x)?;
+            let residual = true_residual(a, b, x, &mut self.vectors[0])?;
+            return Ok(self.info(&tally, residual, Some(verdict)));
+        }
+        tally.report(residual, &|| vectors::converted(stream, x));
+
+        let (mut failure, mut is_first) = (None, true);
+        while residual > tally.tolerance {
+            let stop = (tally.control == Control::Stop).then_some(Ending::Interrupted);
+            if let Some(ending) = stop
+                .or(failure)
+                .or((tally.iterations >= tally.limit).then_some(Ending::IterationLimit))
+            {
+                let verdict = tally.evidence.verdict(ending, residual / tally.b_norm)?;
+                if residual > tally.b_norm {
+                    vectors::fill(stream, 0.0, x)?;
+                }
+                return Ok(self.info(&tally, residual.min(tally.b_norm), Some(verdict)));
+            }
+            let (before, unit) = (residual, power_of_two_below(residual));
+            let ending =
+                self.run_round(&mut Round::new(&mut tally, x, (residual, unit), is_first), unit)?;
+            residual = self.take_better((b, x), (before, unit), tally.tolerance)?;
+
+            let (is_narrow, has_gained) =
+                (self.options.precision != Precision::F64, residual <= LEAST_GAIN * before);
+            (failure, is_first) = match ending {
+                _ if residual <= tally.tolerance => break,
+                Ending::IterationLimit | Ending::Interrupted => (Some(ending), false),
+                Ending::Reached if is_narrow && residual <= LEAST_NARROW_GAIN * before => {
+                    (None, false)
+                }
+                _ if is_narrow => {
+                    (self.engine, self.options.precision) = (None, self.options.precision.next());
+                    (None, true)
+                }
+                Ending::Reached => {
+                    ((!is_first && !has_gained).then_some(Ending::Stagnation), false)
+                }
+                // It may do better with a new shadow residual.
+                _ if has_gained && self.options.method == Method::Bicgstab => (None, true),
+                _ => (Some(ending), false),
+            };
+        }
+        Ok(self.info(&tally, residual, None))
+    }
+
+    fn run_round(&mut self, round: &mut Round<'_, '_>, unit: f64) -> Result<Ending> {
+        let (stream, [r, x, best]) = (self.a.stream(), &mut self.vectors);
+        let engine = match &mut self.engine {
+            Some(engine) => engine,
+            missing => missing.insert(engine::set_up(self.a, self.options)?.0),
+        };
+        vectors::scale(stream, unit.recip(), r)?;
+        vectors::fill(stream, 0.0, x)?;
+        vectors::fill(stream, 0.0, best)?;
+        engine.run(Vectors { r, x, best }, round)
+    }
+
+    /// Adds the better of a round's two corrections to `x`, unless neither improves it. Returns the
+    /// norm of its residual.
+    ///
+    /// Near a solution, single steps would mostly be rounded away in `x`, but their sum is not.
+    fn take_better(
+        &mut self,
+        (b, x): (&Buffer<f64>, &mut Buffer<f64>),
+        (before, unit): (f64, f64),
+        tolerance: f64,
+    ) -> Result<f64> {
+        let (a, stream, [r, last, best]) = (self.a, self.a.stream(), &mut self.vectors);
+        let (mut least, mut chosen) = (before, None);
+        for candidate in [last, best] {
+            vectors::combine(stream, (1.0, x), (unit, candidate))?;
+            let residual = true_residual(a, b, candidate, r)?;
+            if residual <= tolerance {
+                return vectors::copy(stream, candidate, x).map(|()| residual);
+            }
+            if residual < least {
+                (least, chosen) = (residual, Some(candidate));
+            }
+        }
+        chosen.map_or(Ok(()), |candidate| vectors::copy(stream, candidate, x))?;
+        true_residual(a, b, x, r)
+    }
+
+    fn info(&self, tally: &Tally<'_>, residual: f64, failure: Option<Verdict>) -> Info {
+        let alternative =
+            failure.as_ref().and_then(|it| diagnosis::alternative(self.options.method, it));
+        let advice = alternative.map(|it| format!("; try the method {it}")).unwrap_or_default();
+        let (reason, detail) =
+            failure.map_or((Reason::Converged, None), |(reason, it)| (reason, Some(it + &advice)));
+        Info {
+            reason,
+            detail,
+            alternative,
+            iterations: tally.iterations,
+            relative_residual: if residual == 0.0 { 0.0 } else { residual / tally.b_norm },
+            final_precision: self.options.precision,
+        }
+    }
+}
+
+/// Sets `r` to `b - a x`, and returns its norm. A NaN counts as infinite, so that it loses every
+/// comparison.
+fn true_residual(
+    a: &dyn Operator,
+    b: &Buffer<f64>,
+    x: &Buffer<f64>,
+    r: &mut Buffer<f64>,
+) -> Result<f64> {
+    /// Above this, the squares that underflowed cannot have mattered.
+    const TRUSTED: f64 = 1e-280;
+    let squares = match a.matrix() {
+        Some(matrix) => matrix.csr.residual(b, x, r)?,
+        None => a
+            .apply(x, r)
+            .and_then(|()| vectors::combine(a.stream(), (1.0, b), (-1.0, r)))?
+            .read()?,
+    };
+    let norm = if (TRUSTED..f64::INFINITY).contains(&squares) {
+        squares.sqrt()
+    } else {
+        vector::norm(a.stream(), r)?
+    };
+    Ok(norm.min(f64::INFINITY))
+}
+
+/// It and its reciprocal are normal numbers.
+fn power_of_two_below(value: f64) -> f64 {
+    f64::from_bits((value.to_bits() >> 52).clamp(1, 2045) << 52)
+}

@@ -1,0 +1,31 @@
+"""Gives results back as arrays of the caller's library."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core import Array, Device
+from .._creation import asarray
+
+
+def home(obj: Any) -> Device | None:
+    """The device of an array or a sparse matrix, unless that is NumPy's or SciPy's."""
+    is_sparse = hasattr(obj, "tocsr") and obj.format in ("csr", "csc", "coo", "dia")
+    values = obj.data if is_sparse else obj
+    if isinstance(device := getattr(values, "device", None), Device):
+        return device
+    is_foreign = hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray)
+    return asarray(values).device if is_foreign else None
+
+
+def like(model: Any) -> Callable[[Array], Any]:
+    """Makes one of our arrays into one of the library and on the device of `model`."""
+    if (device := home(model)) is None:
+        return lambda array: np.asarray(array.to_device("cpu"))
+    if isinstance(model, Array):
+        return lambda array: array.to_device(device)
+    library = sys.modules[type(model).__module__.partition(".")[0]]
+    library = model.__array_namespace__() if hasattr(model, "__array_namespace__") else library
+    return lambda array: library.from_dlpack(array.to_device(device))
