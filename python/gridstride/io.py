@@ -92,7 +92,10 @@ def mmread(
         with TemporaryDirectory() as folder:
             contents, path = source.read(), Path(folder, "stream.mtx")
             path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-            return mmread(path, device=device)
+            try:
+                return mmread(path, device=device)
+            except ValueError as error:
+                raise ValueError(str(error).replace(str(path), "<stream>")) from None
     csr, is_dense = _core.read_matrix(device, source)
     return csr_array(csr).toarray() if is_dense else csr_array(csr)
 
@@ -118,10 +121,12 @@ def mmwrite(
                 return shutil.copyfileobj(written, target)
     name = os.fspath(target)
     name = name if name.lower().endswith((".mtx", ".gz")) else f"{name}.mtx"
-    is_dense = not (isinstance(a, csr_array) or hasattr(a, "tocsr"))
+    is_dense = not hasattr(a, "tocsr")
     a = asarray(a, device="cpu") if is_dense else a
-    if field is None and _core.as_dtype(a.dtype).name.startswith(("int", "uint", "bool")):
-        field = "integer"
+    matrix = csr_array(a, device="cpu")
+    if _core.as_dtype(a.dtype).name.startswith(("int", "uint", "bool")):
+        field = field or "integer"
+        if (abs(matrix.data) >= 2**53).any():
+            raise ValueError("mmwrite: an integer of 2**53 or more would be rounded")
     banner = (field, None if symmetry == "AUTO" else symmetry)
-    matrix = csr_array(a, device="cpu")._csr
-    return _core.write_market(name, matrix, is_dense, banner, precision, comment or "")
+    return _core.write_market(name, matrix._csr, is_dense, banner, precision, comment or "")

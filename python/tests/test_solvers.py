@@ -1,5 +1,7 @@
 """The solvers, beside SciPy's, and under scikit-fem."""
 
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -52,6 +54,34 @@ def test_the_iterates_and_their_count_are_scipys(fast_device, method):
         # SciPy's BiCGSTAB can end in the middle of an iteration, without a call.
         assert info == wanted and len(found) - len(expected) in (0, method == "bicgstab")
         np.testing.assert_allclose(found[: len(expected)], expected, atol=1e-7)
+
+
+def test_at_the_limit_x_is_the_last_iterate_as_in_scipy(fast_device):
+    a = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(100, 100))
+    expected, wanted = scipys.cg(a, np.ones(100), maxiter=9)
+    x, info = ours.cg(a, np.ones(100), maxiter=9, device=fast_device)
+    assert info == wanted and residual(a, x, np.ones(100)) > 1
+    np.testing.assert_allclose(x, expected)
+    assert ours.gmres(K, np.ones(3), maxiter=sys.maxsize)[1] == 0
+    assert ours.bicgstab([[0, 1], [-1, 0]], [1, 2])[1] < 0
+
+
+def test_a_factorisation_in_single_precision_serves_as_m():
+    a, b = (it.astype("f4") for it in system())
+    m = scipys.LinearOperator(a.shape, scipys.spilu(a.tocsc()).solve, dtype="f4")
+    x, info = ours.gmres(a, b, M=m)
+    assert info == 0 and residual(a, x, b) <= 1e-5
+
+
+@pytest.mark.parametrize("method", ["bicgstab", "gmres"])
+def test_complex_iterates_are_scipys(fast_device, method):
+    a, b = system()
+    a = a + sp.diags_array(3j * b) + 0.5j * sp.eye_array(len(b), k=2)
+    options = {"rtol": 0, "maxiter": 2} | ({"restart": 4} if method == "gmres" else {})
+    expected, _ = getattr(scipys, method)(a, b, **options)
+    for matrix in [a, scipys.aslinearoperator(a)]:
+        x, _ = getattr(ours, method)(matrix, b, device=fast_device, **options)
+        np.testing.assert_allclose(x, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("callback_type", ["x", "pr_norm", "legacy"])

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
+from scipy.sparse.linalg import aslinearoperator
 from support import host, sample
 
 import gridstride as gs
@@ -50,6 +51,21 @@ def test_the_algebra_is_scipys(device, dtype):
         for found, expected in [*pairs, (host(ours.sum(0)), a.sum(0))]:
             assert type(found) is np.ndarray and found.dtype == expected.dtype
             np.testing.assert_allclose(found, expected, atol=300 * np.finfo(dtype).eps)
+
+
+def test_scipy_takes_it_as_an_operator():
+    a = random_matrix(np.random.default_rng(5), (5, 4), "complex128")
+    ours, x = csr_array(a).tocsr().copy(), np.arange(5.0)
+    np.testing.assert_allclose(aslinearoperator(ours).H @ x, a.T.conj() @ x)
+    np.testing.assert_allclose(ours.dot(x[:4]), a @ x[:4])
+    agree(ours / ours.sum(), a / a.sum())
+
+
+def test_what_a_file_cannot_hold_or_give_is_named():
+    with pytest.raises(ValueError, match="would be rounded"):
+        gs.io.mmwrite(io.BytesIO(), np.array([[2**53 + 1]]))
+    with pytest.raises(ValueError, match=r"^<stream>:1: "):
+        gs.io.mmread(io.StringIO("text"))
 
 
 def test_every_source_gives_the_same_matrix(device):

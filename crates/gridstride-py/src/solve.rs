@@ -88,18 +88,15 @@ impl Calls<'_> {
 
     fn operator<'a>(&'a self, function: &'a Py<PyAny>) -> Box<dyn Operator + 'a> {
         let is_complex = self.b.dtype().is_complex();
-        Box::new(MatrixFree::new(
-            self.b.stream(),
-            self.b.shape()[0] * (1 + usize::from(is_complex)),
-            move |x, y| {
-                self.attached(|py| {
-                    let image =
-                        <Array as Take>::take(&function.bind(py).call1((self.vector(x)?,))?)?;
-                    *y = raw::to_parts(&image, is_complex).or_raise()?;
-                    Ok(())
-                })
-            },
-        ))
+        let apply = move |x: &Buffer<f64>, y: &mut Buffer<f64>| {
+            self.attached(|py| {
+                let image = <Array as Take>::take(&function.bind(py).call1((self.vector(x)?,))?)?;
+                *y = raw::to_parts(&image, is_complex).or_raise()?;
+                Ok(())
+            })
+        };
+        let new = if is_complex { MatrixFree::complex } else { MatrixFree::new };
+        Box::new(new(self.b.stream(), self.b.shape()[0], apply))
     }
 }
 
@@ -119,8 +116,11 @@ fn outcomes((x, infos): (Array, Vec<Info>)) -> (PyArray, Vec<Outcome>) {
     (PyArray(x), infos.into_iter().map(outcome).collect())
 }
 
-fn params((rtol, atol, limit): (f64, f64, Option<usize>)) -> Params {
-    let params = Params::default().rtol(rtol).atol(atol);
+/// `rtol`, `atol`, the most iterations, and whether the last of those gives the result.
+type Limits = (f64, f64, Option<usize>, bool);
+
+fn params((rtol, atol, limit, keeps_last): Limits) -> Params {
+    let params = Params::default().rtol(rtol).atol(atol).keep_last(keeps_last);
     limit.map_or(params, |limit| params.max_iterations(limit))
 }
 
@@ -136,7 +136,7 @@ fn solve_sparse(
     operators: (Given, Given),
     vectors: &Bound<'_, PyAny>,
     choices: (String, String, usize),
-    limits: (f64, f64, Option<usize>),
+    limits: Limits,
     watch: Option<(Py<PyAny>, bool)>,
 ) -> PyResult<((PyArray, Vec<Outcome>), f64)> {
     let (b, x0) = <(Array, Option<Array>)>::take(vectors)?;
@@ -202,7 +202,7 @@ fn solve_sparse(
 fn solve_batch(
     system: &Bound<'_, PyAny>,
     sizes: Vec<usize>,
-    limits: (f64, f64, Option<usize>),
+    limits: Limits,
 ) -> PyResult<(PyArray, Vec<Outcome>)> {
     let (a, b) = <(CsrArray, Array)>::take(system)?;
     system

@@ -6,6 +6,7 @@
 // Lets the macros' paths resolve here as they do in a user's crate.
 extern crate gridstride_runtime as gridstride;
 
+pub mod complex;
 mod csr;
 pub mod krylov;
 mod layout;

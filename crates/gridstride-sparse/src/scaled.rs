@@ -24,6 +24,13 @@ impl Scaling {
         Self::from_weights(a.stream(), vectors::inverse_diagonal(a, true)?)
     }
 
+    /// Gives a factor of zero to the rows whose diagonal was below `least`.
+    pub fn without_rows_below(mut self, least: f64) -> Result<Self> {
+        let most = least.sqrt().recip();
+        drop_factor::launch(&self.stream, self.factors.len(), (most, &mut self.factors))?;
+        Ok(self)
+    }
+
     /// The one that does what a diagonal preconditioner does, and leaves the largest entry at 1.
     pub fn like(a: &Csr, weights: Buffer<f64>) -> Result<Self> {
         let mut scaling = Self::from_weights(a.stream(), weights)?;
@@ -115,6 +122,13 @@ fn signed_root(_: usize, weight: &mut f64) {
 }
 
 #[kernel]
+fn drop_factor(_: usize, most: f64, factor: &mut f64) {
+    if factor.abs() > most {
+        *factor = 0.0;
+    }
+}
+
+#[kernel]
 fn largest_scaled(row: usize, a: Entries, factors: &[f64]) -> f64 {
     let mut peak = 0.0;
     a.for_each(row, |column, value| {
@@ -138,7 +152,7 @@ fn scale_row(row: usize, a: Entries, of_rows: &[f64], of_columns: &[f64], values
 #[kernel]
 fn divide_row(row: usize, factors: &[f64], values: &mut [f64]) {
     for k in 0..values.len() {
-        values[k] /= factors[row].abs();
+        values[k] = if factors[row] == 0.0 { 0.0 } else { values[k] / factors[row].abs() };
     }
 }
 

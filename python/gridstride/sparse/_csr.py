@@ -55,6 +55,13 @@ def _convert(source: Any, shape: Any, device: DeviceLike | None) -> _core.Csr:
     raise TypeError(f"csr_array: a tuple must be {forms}")
 
 
+def _number(value: Any) -> Any:
+    """A number, also from an array without axes, or else None."""
+    if isinstance(value, Array | np.ndarray):
+        return value.item() if value.ndim == 0 else None
+    return value if isinstance(value, int | float | complex | np.number) else None
+
+
 class csr_array:
     """A sparse matrix as compressed rows, which never changes.
 
@@ -138,6 +145,14 @@ class csr_array:
         """The matrix on another device."""
         return csr_array(self, device=device)
 
+    def tocsr(self, copy: bool = False) -> csr_array:
+        """The matrix itself, which needs no copy since it never changes."""
+        return self
+
+    def copy(self) -> csr_array:
+        """The same."""
+        return self
+
     def toarray(self) -> Array:
         """All elements."""
         return _core.csr_to_dense(self._csr)
@@ -206,6 +221,12 @@ class csr_array:
             return csr_array(_core.csr_matmul_sparse(self._csr, sparse._csr))
         return like(other)(_core.csr_matmul(self._csr, self._dense(other)))
 
+    dot = matvec = __matmul__
+
+    def rmatvec(self, x: Any) -> Any:
+        """The product of the conjugate transpose with `x`, as SciPy's `aslinearoperator` asks."""
+        return self.T.conj() @ x
+
     def __rmatmul__(self, other: Any) -> Any:
         if (sparse := self._operand(other)) is not None:
             return sparse @ self
@@ -230,17 +251,17 @@ class csr_array:
     def __neg__(self) -> csr_array:
         return self * -1
 
-    def __mul__(self, factor: Number) -> csr_array:
-        if not isinstance(factor, int | float | complex | np.number):
+    def __mul__(self, factor: Number | Array) -> csr_array:
+        if (number := _number(factor)) is None:
             return NotImplemented
-        return csr_array(_core.csr_scale(self._csr, factor))
+        return csr_array(_core.csr_scale(self._csr, number))
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Number) -> csr_array:
-        if not isinstance(divisor, int | float | complex | np.number):
+    def __truediv__(self, divisor: Number | Array) -> csr_array:
+        if (number := _number(divisor)) is None:
             return NotImplemented
-        return csr_array(_core.csr_with_data(self._csr, self.data / divisor))
+        return csr_array(_core.csr_with_data(self._csr, self.data / number))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return csr_array, ((self.data, self.indices, self.indptr), self.shape)

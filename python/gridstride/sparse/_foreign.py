@@ -12,10 +12,10 @@ from .._creation import asarray
 
 def home(obj: Any) -> Device | None:
     """The device of an array or a sparse matrix, unless that is NumPy's or SciPy's."""
+    if isinstance(device := getattr(obj, "device", None), Device):
+        return device
     is_sparse = hasattr(obj, "tocsr") and obj.format in ("csr", "csc", "coo", "dia")
     values = obj.data if is_sparse else obj
-    if isinstance(device := getattr(values, "device", None), Device):
-        return device
     is_foreign = hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray)
     return asarray(values).device if is_foreign else None
 

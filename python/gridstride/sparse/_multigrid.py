@@ -38,7 +38,10 @@ class Multigrid:
     __matmul__ = matvec
 
     def _apply(self, x: Array) -> Array:
-        if x.dtype.name.startswith("complex") and self.dtype == "float64":
+        if self.dtype == "complex128":
+            # The cycle treats real and imaginary parts apart. This mean is complex-linear.
+            return (self._cycle.apply(x) - 1j * self._cycle.apply(1j * x)) / 2
+        if x.dtype.name.startswith("complex"):
             return self._apply(_core.real(x)) + 1j * self._apply(_core.imag(x))
         return self._cycle.apply(x)
 

@@ -11,7 +11,7 @@ from .._creation import asarray
 from .._typing import DeviceLike
 from ._csr import csr_array
 from ._foreign import like
-from ._system import Report, System
+from ._system import Report, System, is_function
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Solution(Outcome):
 
     rows: int
     nnz: int | None
+    right_hand_sides: int
     device: str
     method: str
     precision: str
@@ -74,10 +75,11 @@ def solve(
     """
     start = perf_counter()
     if precond is None:
-        precond = "none" if hasattr(A, "matvec") else "jacobi"
+        precond = "none" if is_function(A) else "jacobi"
     system = System(A, b, x0, precond, device)
     read = perf_counter()
-    x, reports, setup_seconds = system.solve((method, precision, restart), (rtol, atol, max_iter))
+    limits = (rtol, atol, max_iter, False)
+    x, reports, setup_seconds = system.solve((method, precision, restart), limits)
     if not reports:
         raise ValueError("solve: b has no columns")
     system.device.synchronize()
@@ -96,6 +98,7 @@ def solve(
         columns[-1].final_precision,
         rows=system.rows,
         nnz=getattr(system.a, "nnz", None),
+        right_hand_sides=len(columns),
         device=str(system.device),
         method=method,
         precision=precision,
@@ -120,12 +123,13 @@ def solve_batch(
     """Solves many small, definite systems in one launch, each by conjugate gradients with Jacobi.
 
     Their matrices are the diagonal blocks of `A`, as `scipy.sparse.block_diag` makes it, and have
-    these `sizes`. Their right-hand sides follow each other in `b`.
+    these `sizes`. Their right-hand sides follow each other in `b`. A system that fails has its last
+    iterate as `x`.
     """
     if min(sizes, default=0) < 0 or (max_iter or 0) < 0:
         raise ValueError("solve_batch: neither a size nor max_iter can be negative")
     a = csr_array(A, device=device)
     system = (a._csr, asarray(b, device=a.device))
-    x, reports = _core.solve_batch(system, list(sizes), (rtol, atol, max_iter))
+    x, reports = _core.solve_batch(system, list(sizes), (rtol, atol, max_iter, False))
     x, bounds = like(b)(x), pairwise(accumulate(sizes, initial=0))
     return [_outcome(x[start:end], it) for (start, end), it in zip(bounds, reports, strict=True)]

@@ -13,13 +13,15 @@ from ._multigrid import Multigrid
 
 # The reason, the detail, the iterations, the relative residual and the final precision.
 Report: TypeAlias = tuple[str, str | None, int, float, str]
-Limits: TypeAlias = tuple[float, float, int | None]
+# `rtol`, `atol`, the most iterations, and whether the last of those gives the result.
+Limits: TypeAlias = tuple[float, float, int | None, bool]
 # A function of the iterations, the relative residual and x, and whether it wants x.
 Watch: TypeAlias = tuple[Callable[[int, float, Any], object], bool]
 
 
-def _is_function(operator: Any) -> bool:
-    return hasattr(operator, "matvec")
+def is_function(operator: Any) -> bool:
+    """Whether it is applied by a call, and has no entries."""
+    return hasattr(operator, "matvec") and not isinstance(operator, csr_array)
 
 
 def _dtype(operand: Any) -> DType | None:
@@ -40,7 +42,7 @@ class System:
         self.device = next(filter(None, homes), Device()) if device is None else Device(device)
         self.give_back = like(b)
         self.a, self.m = (
-            it if isinstance(it, str) or _is_function(it) else csr_array(it, device=self.device)
+            it if isinstance(it, str) or is_function(it) else csr_array(it, device=self.device)
             for it in (A, M)
         )
         if isinstance(self.a, str):
@@ -70,7 +72,9 @@ class System:
         """The image of a vector."""
         if isinstance(operator, csr_array):
             return _core.csr_matmul(operator._csr, x)
-        y = asarray(operator.matvec(self.give_back(x)), device=self.device)
+        # A factorisation in single precision refuses anything wider.
+        given = asarray(x, dtype=self.dtype) if operator is self.m else x
+        y = asarray(operator.matvec(self.give_back(given)), device=self.device)
         if y.size != self.rows or (_is_complex(y) and not self.is_complex):
             found = f"{y.dtype.name} of shape {y.shape}"
             raise ValueError(

@@ -2,12 +2,13 @@
 
 The arguments and `info` mean what they do in `scipy.sparse.linalg`, and `x` is an array of the
 library of `b`. But `info == 0` always means that the returned `x` has `‖b − A x‖ ≤ max(rtol ‖b‖,
-atol)`, a hopeless solve ends early, and after a failure `x` is the best iterate.
+atol)`, and a hopeless solve ends early, with its best iterate.
 
 Each also takes a `device` and a `precision`, and as `M` the name of a preconditioner, as
 `gridstride.sparse.solve` does.
 """
 
+import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -58,8 +59,8 @@ def _solve(
     watch: Watch | None,
 ) -> tuple[Any, int]:
     """`x`, and an `info` that counts iterations."""
-    rtol, atol, most = limits
-    x, [(reason, detail, iterations, _, _)], _ = system.solve(choices, limits, watch)
+    rtol, atol, most = limits[0], limits[1], min(limits[2], sys.maxsize)
+    x, [(reason, _, iterations, _, _)], _ = system.solve(choices, (rtol, atol, most, True), watch)
     converged = reason == "converged"
 
     def survives_rounding(x: Array) -> bool:
@@ -70,9 +71,9 @@ def _solve(
     if converged and system.dtype is not x.dtype and not survives_rounding(x):
         # Leave nearly all of the tolerance to the rounding.
         system.x0 = x
-        x, _, _ = system.solve(choices, (rtol / 16, atol / 16, most - iterations))
+        x, _, _ = system.solve(choices, (rtol / 16, atol / 16, most - iterations, False))
         converged = survives_rounding(x)
-    broke_down = choices[0] == "bicgstab" and "broke down" in (detail or "")
+    broke_down = choices[0] == "bicgstab" and reason == "breakdown"
     info = 0 if converged else _BREAKDOWN if broke_down else max(iterations, 1)
     return system.give_back(asarray(x, dtype=system.dtype)), info
 

@@ -10,7 +10,7 @@ use gridstride_kernels::{Kernel, call_kernel};
 use gridstride_lang::cell::{Atomics, Order, Volatiles};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{Grid, Lanes, WARP_SIZE, has_lanes, prefetch};
-use gridstride_runtime::{Buffer, Max, Result, Shape, Stream};
+use gridstride_runtime::{Buffer, Max, Result, Shape, Stream, Sum};
 
 use super::{Csr, Draft, Entries};
 
@@ -27,14 +27,7 @@ impl Csr {
     pub fn product(&self, other: &Self) -> Result<Self> {
         assert_eq!(self.cols, other.rows(), "the routine checks the shapes");
         let (stream, rows) = (&self.stream, self.rows());
-        let mut bounds = Buffer::zeros(stream, rows)?;
-        let longest = count_terms::reduce(
-            stream,
-            rows,
-            Max,
-            (self.entries(), other.entries(), other.cols, &mut bounds),
-        );
-        let longest = longest?.read()?;
+        let (bounds, (longest, _)) = self.row_bounds(other)?;
         let mut draft = Draft::counted(stream, rows, |lengths| {
             let (columns, values) =
                 (&mut Buffer::zeros(stream, 0)?, &mut Buffer::zeros(stream, 0)?);
@@ -48,14 +41,37 @@ impl Csr {
         // SAFETY: the table gave each column of `other` one place in a row.
         Ok(unsafe { draft.finish(stream, other.cols) })
     }
+
+    /// The most entries that `self * other` can have, by the lengths of their rows. It waits.
+    pub fn product_bound(&self, other: &Self) -> Result<usize> {
+        self.row_bounds(other).map(|(_, (_, sum))| sum)
+    }
+
+    /// That for each row, with the largest and the sum.
+    fn row_bounds(&self, other: &Self) -> Result<(Buffer<usize>, (usize, usize))> {
+        let mut bounds = Buffer::zeros(&self.stream, self.rows())?;
+        let totals = count_terms::reduce(
+            &self.stream,
+            self.rows(),
+            (Max, Sum),
+            (self.entries(), other.entries(), other.cols, &mut bounds),
+        )?;
+        Ok((bounds, totals.read()?))
+    }
 }
 
 #[kernel]
-fn count_terms(row: usize, a: Entries, b: Entries, cols: usize, bound: &mut usize) -> usize {
+fn count_terms(
+    row: usize,
+    a: Entries,
+    b: Entries,
+    cols: usize,
+    bound: &mut usize,
+) -> (usize, usize) {
     let mut terms = 0;
     a.for_each(row, |middle, _| terms += b.len_of(middle));
     *bound = terms.min(cols);
-    *bound
+    (*bound, *bound)
 }
 
 /// What a pass writes: first the lengths of the rows, and then their entries.
@@ -233,7 +249,8 @@ fn fetch_ahead(group: impl Group, row: usize, (a, b): (Entries, Entries), out: T
     }
     if out.is_counted {
         for at in (out.sizes[row] + group.member()..out.sizes[row + 1]).step_by(group.members()) {
-            prefetch(out.values.as_slice(), at);
+            // Nothing waits for this read.
+            out.values[at].load();
         }
     }
 }

@@ -49,7 +49,7 @@ pub fn solve(
     let system = SystemsArg { a: a.entries(), weights: &weights, starts: systems, b };
     let (x, r, p, q) =
         (x.segments(systems), r.segments(systems), p.segments(systems), q.segments(systems));
-    solve_in_team::launch(stream, count, (system, limits, x, r, p, q, &mut outcomes))?;
+    solve_in_team::launch(stream, count, ((system, limits), x, r, p, q, &mut outcomes))?;
     outcomes.to_vec()
 }
 
@@ -65,8 +65,7 @@ struct Systems<'a> {
 #[kernel]
 fn solve_in_team(
     mut team: Team,
-    systems: Systems,
-    limits: Limits,
+    (systems, limits): (Systems, Limits),
     mut x: TeamSlice<f64>,
     mut r: TeamSlice<f64>,
     mut p: TeamSlice<f64>,

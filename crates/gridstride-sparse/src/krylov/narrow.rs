@@ -116,7 +116,7 @@ impl<T: Float<Wide = f32>> Search for Workspace<T> {
             stream,
             residual.len(),
             (Sum, Sum, Sum),
-            (&scaling.factors, residual, unit.recip(), of_old, r, p, &mut self.steps),
+            ((&scaling.factors, residual), unit.recip(), of_old, r, p, &mut self.steps),
         );
         let (rr, rp, gap) = sums?.read()?;
         (self.unit, self.state) = (unit, State { rr, rp, ..self.state });
@@ -156,8 +156,7 @@ impl<T: Float<Wide = f32>> Search for Workspace<T> {
 #[kernel]
 fn replace_residual<T: Float<Wide = f32>>(
     i: usize,
-    factors: &[f64],
-    residual: &[f64],
+    (factors, residual): (&[f64], &[f64]),
     per_unit: f64,
     of_old: f32,
     r: &mut T,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::draft::Draft;
 use super::market::lines::{Lines, quoted, words};
 use super::market::{self, Format, MarketOptions, Symmetry, numbers, write_market};
-use super::matrix::is_archive;
+use super::matrix::{is_archive, read_archive};
 use super::{FileError, has_extension, load_npy, read_matrix, save_npy};
 use crate::array::Shape;
 use crate::sparse::{CsrArray, CsrMatrix};
@@ -14,14 +14,17 @@ use crate::{Array, DType, Device};
 /// Reads a vector, or a matrix of several as its columns, as `F64` or `C128` on the CPU.
 ///
 /// The file is `.npy`, or one that [`read_matrix`] takes, or text with a row of numbers on each
-/// line, perhaps under a heading. One row or one column comes back with one axis.
+/// line, perhaps under a heading. Of an archive it takes the right-hand side, `NAME/NAME_b.mtx`.
+/// One row or one column comes back with one axis.
 pub fn read_dense(path: impl AsRef<Path>) -> Result<Array, FileError> {
     let (path, cpu) = (path.as_ref(), Device::cpu());
     let failed = |error| FileError::new(path, error);
     let expanded = |matrix: CsrMatrix| matrix.into_device(&cpu)?.to_dense();
     let array = if has_extension(path, "npy") {
         load_npy(&cpu, path)?
-    } else if has_extension(path, "npz") || is_archive(path) {
+    } else if is_archive(path) {
+        expanded(read_archive(path, "_b")?.matrix).map_err(failed)?
+    } else if has_extension(path, "npz") {
         expanded(read_matrix(path)?).map_err(failed)?
     } else {
         let mut lines = Lines::open(path)?;
@@ -45,6 +48,14 @@ pub fn read_dense(path: impl AsRef<Path>) -> Result<Array, FileError> {
     array.astype(dtype).and_then(|it| it.reshaped(&shape)).map_err(failed)
 }
 
+/// Whether it heads a column, rather than stands for a number or for a missing one.
+fn is_name(word: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(word).to_lowercase();
+    text.starts_with(|it: char| it.is_alphabetic() || it == char::REPLACEMENT_CHARACTER)
+        && !["na", "n/a", "null", "none"].contains(&&*text)
+        && numbers::value(word).is_err()
+}
+
 fn read_table(lines: &mut Lines<'_>) -> Result<Array, FileError> {
     let (mut values, mut width, mut is_first) = (Vec::new(), None, true);
     while lines.advance_to_data()? {
@@ -55,11 +66,7 @@ fn read_table(lines: &mut Lines<'_>) -> Result<Array, FileError> {
             word.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(word)
         });
         let (row, may_be_heading) = (Vec::from_iter(row), std::mem::take(&mut is_first));
-        let is_name = |word: &&[u8]| {
-            numbers::value(word).is_err()
-                && word.first().is_some_and(|it| it.is_ascii_alphabetic() || !it.is_ascii())
-        };
-        if may_be_heading && row.first().is_some_and(is_name) {
+        if may_be_heading && row.first().is_some_and(|word| is_name(word)) {
             continue;
         }
         for word in &row {

@@ -27,18 +27,29 @@ pub fn read_matrix_file(path: impl AsRef<Path>) -> Result<MatrixFile, FileError>
         return market::read(&mut Lines::open(path)?);
     }
     // The collection puts the matrix in NAME/NAME.mtx, beside right-hand sides and coordinates.
-    let names = match read_member(path, |name| {
-        name.file_stem() == name.parent().and_then(Path::file_name)
-    })? {
+    read_archive(path, "")
+}
+
+/// The file `NAME/NAME{suffix}.mtx` of an archive. Without a suffix, any sole `.mtx` file will do.
+pub(super) fn read_archive(path: &Path, suffix: &str) -> Result<MatrixFile, FileError> {
+    let is_wanted = |name: &Path| {
+        let stem = name.file_stem().and_then(|it| it.to_str()?.strip_suffix(suffix));
+        stem.is_some_and(|stem| name.parent().is_some_and(|it| it.ends_with(stem)))
+    };
+    let names = match read_member(path, is_wanted)? {
         Ok(file) => return Ok(file),
         Err(names) => names,
     };
-    let sole = if names.len() == 1 { read_member(path, |_| true)?.ok() } else { None };
+    let sole = if names.len() == 1 && suffix.is_empty() {
+        read_member(path, |_| true)?.ok()
+    } else {
+        None
+    };
     sole.ok_or_else(|| {
         let shown = &names[..names.len().min(5)];
         FileError::new(
             path,
-            format!("an archive needs NAME/NAME.mtx or a single .mtx file, but this has {shown:?}"),
+            format!("the archive has no NAME/NAME{suffix}.mtx: its .mtx files are {shown:?}"),
         )
     })
 }

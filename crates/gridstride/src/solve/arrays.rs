@@ -23,8 +23,8 @@ impl Solver<'_> {
         params: &Params,
         mut monitor: impl FnMut(Progress<'_>) -> Control,
     ) -> Result<(Array, Vec<Info>)> {
-        let (stream, matrix) = (self.a.stream(), self.a.matrix());
-        let is_complex = matrix.map_or(b.dtype().is_complex(), CsrArray::is_complex);
+        let stream = self.a.stream();
+        let is_complex = self.a.is_complex();
         let rows = self.a.size() / (1 + usize::from(is_complex));
         let x0 =
             x0.map_or_else(|| Array::zeros(stream, b.shape(), DType::F64), |it| Ok(it.clone()))?;

@@ -3,23 +3,12 @@
 //! Nothing here runs before a solve. Real systems are often asymmetric by rounding or in their
 //! boundary rows, negated, or singular, and conjugate gradients solves them all the same.
 
-use super::{Method, Reason};
+use super::{Method, Options, Preconditioner, Reason};
 use crate::sparse::{CsrArray, CsrMatrix};
 use crate::{Buffer, Complex, Result};
 
 /// Relative to the largest of their kind, numbers this small may be nothing but rounding errors.
 const ROUNDING: f64 = 1e-12;
-
-const INDEFINITE: &str = "x·Ax takes both signs: the matrix is indefinite";
-const SINGULAR: &str = "the matrix is singular and b is outside its range, \
-    or it is too ill-conditioned for this preconditioner";
-const AT_FLOOR: &str =
-    "rounding errors keep the residual above the tolerance: ask for a larger one";
-const OUT_OF_RANGE: &str = "the numbers leave the range of f64: scale the system";
-
-const BROKE_DOWN: &str = "the method broke down: the matrix or the preconditioner does not suit it";
-const STALLED: &str = "the residual no longer falls";
-const TOO_SLOW: &str = "the tolerance was not met in time";
 
 /// What stopped the iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,18 +25,77 @@ pub enum Ending {
     Interrupted,
 }
 
-/// A reason, and the evidence for it.
-pub type Verdict = (Reason, String);
+/// Why a solve failed. A text is the evidence.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Verdict {
+    #[error("it was told to stop")]
+    Interrupted,
+    #[error("{0}")]
+    NotFinite(String),
+    #[error("{0}")]
+    NotSymmetric(String),
+    #[error("{0}: the matrix is indefinite")]
+    Indefinite(String),
+    #[error(
+        "the matrix is singular and b is outside its range, \
+        or it is too ill-conditioned for this preconditioner"
+    )]
+    Singular,
+    #[error("rounding errors keep the residual above the tolerance: ask for a larger one")]
+    AtFloor,
+    #[error("the numbers leave the range of f64: scale the system")]
+    OutOfRange,
+    #[error("the method broke down: the matrix or the preconditioner does not suit it")]
+    BrokeDown,
+    #[error("the residual no longer falls")]
+    Stalled,
+    #[error("the tolerance was not met in time")]
+    TooSlow,
+}
 
-/// The method that may succeed where `method` has failed.
-pub fn alternative(method: Method, (reason, detail): &Verdict) -> Option<Method> {
-    match (method, reason) {
-        (_, Reason::NotSymmetric) => Some(Method::Gmres),
-        (Method::Cg, Reason::NotPositiveDefinite) => (detail != SINGULAR).then_some(Method::Minres),
-        (_, Reason::Stagnation) if detail == AT_FLOOR => None,
-        (Method::Minres | Method::Bicgstab, Reason::Stagnation) => Some(Method::Gmres),
-        (Method::Gmres, Reason::Stagnation) => Some(Method::Bicgstab),
-        _ => None,
+impl Verdict {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Interrupted => Reason::Interrupted,
+            Self::NotFinite(_) => Reason::NotFinite,
+            Self::NotSymmetric(_) => Reason::NotSymmetric,
+            Self::Indefinite(_) | Self::Singular => Reason::NotPositiveDefinite,
+            Self::BrokeDown => Reason::Breakdown,
+            Self::AtFloor | Self::OutOfRange | Self::Stalled => Reason::Stagnation,
+            Self::TooSlow => Reason::IterationLimit,
+        }
+    }
+
+    /// The method that may succeed where `method` has failed.
+    pub fn alternative(&self, method: Method) -> Option<Method> {
+        match (self, method) {
+            (Self::Indefinite(_), _) => Some(Method::Minres),
+            (Self::BrokeDown | Self::Stalled, Method::Gmres) => Some(Method::Bicgstab),
+            (Self::NotSymmetric(_) | Self::BrokeDown | Self::Stalled, _) => Some(Method::Gmres),
+            _ => None,
+        }
+    }
+
+    /// The evidence, and what to try, for a system of `size` unknowns.
+    pub fn detail(&self, options: Options<'_>, size: usize) -> String {
+        let Options { method, preconditioner, restart, .. } = options;
+        let is_stuck = matches!(self, Self::BrokeDown | Self::Stalled | Self::TooSlow);
+        let assumes_definite = matches!(
+            preconditioner,
+            Preconditioner::Chebyshev | Preconditioner::Sgs | Preconditioner::Amg
+        );
+        let advice = [
+            matches!(self, Self::TooSlow).then(|| "more iterations".to_owned()),
+            (is_stuck && method == Method::Gmres && restart < size)
+                .then(|| format!("a restart above {restart}")),
+            (is_stuck && method != Method::Cg && assumes_definite)
+                .then(|| format!("jacobi, as {preconditioner} is for definite matrices")),
+            self.alternative(method).map(|it| format!("the method {it}")),
+        ];
+        match Vec::from_iter(advice.into_iter().flatten()).join(", or ") {
+            advice if advice.is_empty() => self.to_string(),
+            advice => format!("{self}; try {advice}"),
+        }
     }
 }
 
@@ -91,7 +139,7 @@ impl<'a> Evidence<'a> {
         let (least, greatest) = self.curvature;
         let noise = ROUNDING * least.abs().max(greatest.abs());
         let in_iteration = (least < -noise && greatest > noise)
-            .then(|| (Reason::NotPositiveDefinite, INDEFINITE.to_owned()));
+            .then(|| Verdict::Indefinite("x·Ax takes both signs".to_owned()));
         Ok(self.in_entries.clone().flatten().or(in_iteration))
     }
 
@@ -108,34 +156,30 @@ impl<'a> Evidence<'a> {
     /// The verdict on a solve whose input is finite, and which got down to `relative_residual`.
     pub fn verdict(&mut self, ending: Ending, relative_residual: f64) -> Result<Verdict> {
         if ending == Ending::Interrupted {
-            return Ok((Reason::Interrupted, "it was told to stop".to_owned()));
+            return Ok(Verdict::Interrupted);
         }
         if let Some(verdict) = self.asymmetric_or_indefinite()? {
             return Ok(verdict);
         }
         if self.method != Method::Cg {
-            let (reason, detail) = match ending {
-                Ending::IterationLimit => (Reason::IterationLimit, TOO_SLOW),
-                _ if relative_residual <= ROUNDING.sqrt() && ending == Ending::Stagnation => {
-                    (Reason::Stagnation, AT_FLOOR)
-                }
-                Ending::Breakdown => (Reason::Stagnation, BROKE_DOWN),
-                _ => (Reason::Stagnation, STALLED),
-            };
-            return Ok((reason, detail.to_owned()));
+            return Ok(match ending {
+                Ending::IterationLimit => Verdict::TooSlow,
+                Ending::Stagnation if relative_residual <= ROUNDING.sqrt() => Verdict::AtFloor,
+                Ending::Breakdown => Verdict::BrokeDown,
+                _ => Verdict::Stalled,
+            });
         }
         let is_singular = self.curvature_reaches_zero()
             || ending == Ending::Divergence
             || (ending == Ending::Stagnation && self.has_flat_direction());
-        let (reason, detail) = match ending {
+        Ok(match ending {
             // A singular system that was solved this well had a solution, and met rounding errors.
-            _ if is_singular && relative_residual <= ROUNDING => (Reason::Stagnation, AT_FLOOR),
-            _ if is_singular => (Reason::NotPositiveDefinite, SINGULAR),
-            Ending::Breakdown => (Reason::Stagnation, OUT_OF_RANGE),
-            Ending::IterationLimit => (Reason::IterationLimit, TOO_SLOW),
-            _ => (Reason::Stagnation, AT_FLOOR),
-        };
-        Ok((reason, detail.to_owned()))
+            _ if is_singular && relative_residual <= ROUNDING => Verdict::AtFloor,
+            _ if is_singular => Verdict::Singular,
+            Ending::Breakdown => Verdict::OutOfRange,
+            Ending::IterationLimit => Verdict::TooSlow,
+            _ => Verdict::AtFloor,
+        })
     }
 }
 
@@ -150,17 +194,19 @@ pub fn non_finite(
         let mut entries =
             matrix.entries().map(|(row, column, _)| (row, column, matrix.get_complex(row, column)));
         if let Some((row, column, value)) = entries.find(|(.., value)| !value.is_finite()) {
-            return Ok(Some((
-                Reason::NotFinite,
-                format!("A({}, {}) is {}", row + 1, column + 1, spelled(value)),
-            )));
+            return Ok(Some(Verdict::NotFinite(format!(
+                "A({}, {}) is {}",
+                row + 1,
+                column + 1,
+                spelled(value)
+            ))));
         }
     }
     for (name, vector) in [("b", b), ("x0", start)] {
         if let Some((at, value)) =
             vector.to_vec()?.into_iter().enumerate().find(|(_, it)| !it.is_finite())
         {
-            return Ok(Some((Reason::NotFinite, format!("{name}({}) is {value}", at / parts + 1))));
+            return Ok(Some(Verdict::NotFinite(format!("{name}({}) is {value}", at / parts + 1))));
         }
     }
     Ok(None)
@@ -171,15 +217,20 @@ fn spelled(Complex { re, im }: Complex<f64>) -> String {
 }
 
 fn asymmetry(matrix: &CsrMatrix) -> Result<Option<Verdict>> {
-    Ok(matrix.asymmetry()?.filter(|worst| !worst.is_rounding()).map(|worst| {
-        let [value, mirror] = [(worst.row, worst.column), (worst.column, worst.row)].map(|(row, column)| spelled(matrix.get_complex(row, column)));
-        let (row, column) = (worst.row + 1, worst.column + 1);
-        let detail = match matrix.imaginary() {
-            None => format!("A({row}, {column}) is {value}, but A({column}, {row}) is {mirror}"),
-            Some(_) => format!("A({row}, {column}) is {value}, which is not the conjugate of A({column}, {row}), {mirror}"),
-        };
-        (Reason::NotSymmetric, detail)
-    }))
+    let Some(worst) = matrix.asymmetry()?.filter(|worst| !worst.is_rounding()) else {
+        return Ok(None);
+    };
+    let entry = |row: usize, column: usize| {
+        (format!("A({}, {})", row + 1, column + 1), spelled(matrix.get_complex(row, column)))
+    };
+    let (place, value) = entry(worst.row, worst.column);
+    let (opposite, mirror) = entry(worst.column, worst.row);
+    Ok(Some(Verdict::NotSymmetric(match matrix.imaginary() {
+        None => format!("{place} is {value}, but {opposite} is {mirror}"),
+        Some(_) => {
+            format!("{place} is {value}, which is not the conjugate of {opposite}, {mirror}")
+        }
+    })))
 }
 
 /// A semidefinite matrix's diagonal has one sign, and is zero only in rows of zeros.
@@ -195,5 +246,5 @@ fn indefinite_diagonal(matrix: &CsrMatrix) -> Option<Verdict> {
         (.., Some(row)) => format!("A({row}, {row}) is zero, and the rest of its row is not"),
         _ => return None,
     };
-    Some((Reason::NotPositiveDefinite, format!("{detail}: the matrix is indefinite")))
+    Some(Verdict::Indefinite(detail))
 }

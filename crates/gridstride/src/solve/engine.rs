@@ -1,14 +1,14 @@
 //! Picks and sets up the code that runs the rounds of a solve.
 
 use gridstride_sparse::krylov::cg::Vectors;
-use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling, vectors};
+use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling, complex, vectors};
 
 use super::diagnosis::Ending;
 use super::krylov::{Apply, Krylov};
 use super::round::Round;
 use super::{
-    Method, Multigrid, MultigridOptions, Operator, Options, Precision, Preconditioner, fused,
-    precondition,
+    MatrixFree, Method, Multigrid, MultigridOptions, Operator, Options, Precision, Preconditioner,
+    fused, precondition,
 };
 use crate::{Buffer, Error, Result};
 
@@ -30,6 +30,7 @@ pub fn set_up<'a>(
     let Options { method, precision, preconditioner, .. } = options;
     let general =
         |m: Option<Inverse<'a>>, precision| Ok((Box::new(Wide { a, m, options }) as _, precision));
+    let takes_any = matches!(method, Method::Bicgstab | Method::Gmres);
     let Some(matrix) = a.matrix() else {
         return match preconditioner {
             Preconditioner::None => general(None, Precision::F64),
@@ -45,6 +46,13 @@ pub fn set_up<'a>(
     };
     let weights = match preconditioner {
         Preconditioner::None => None,
+        Preconditioner::Jacobi if takes_any && a.is_complex() => {
+            let part = |row| csr.diagonal((row, 0), 2, csr.rows() / 2);
+            let (stream, diagonal) = (csr.stream().clone(), [part(0)?, part(1)?]);
+            let divide = move |x: &_, y: &mut _| complex::divide(&stream, x, &diagonal, y);
+            let m = MatrixFree::complex(csr.stream(), csr.rows() / 2, divide);
+            return general(Some(Inverse::Owned(Box::new(m))), Precision::F64);
+        }
         Preconditioner::Jacobi => Some(vectors::inverse_diagonal(csr, method != Method::Minres)?),
         Preconditioner::Chebyshev => return owned(precondition::chebyshev(csr, precision)?),
         Preconditioner::Sgs => return owned(precondition::gauss_seidel(csr, precision)?),
@@ -70,9 +78,10 @@ pub fn set_up<'a>(
         }
         _ => {
             let scaling = scaling(csr, weights)?;
+            let is_complex = a.is_complex();
             let a =
                 f32::scaled(&scaling.of_matrix(csr)?, &scaling.of_constant()?, precision.stored())?;
-            Box::new(Narrow { a, scaling, options })
+            Box::new(Narrow { a, is_complex, scaling, options })
         }
     };
     Ok((engine, precision))
@@ -87,6 +96,17 @@ enum Inverse<'a> {
     Diagonal(Buffer<f64>),
     Owned(Box<dyn Operator>),
     Borrowed(&'a dyn Operator),
+}
+
+impl Inverse<'_> {
+    /// Whether it is linear over the complex numbers, if the matrix is.
+    fn is_complex(&self) -> bool {
+        match self {
+            Self::Diagonal(_) => true,
+            Self::Owned(m) => m.is_complex(),
+            Self::Borrowed(m) => m.is_complex(),
+        }
+    }
 }
 
 /// Any method on any operators, with vectors of `f64`.
@@ -111,17 +131,16 @@ impl Engine for Wide<'_> {
             Some(Inverse::Borrowed(m)) => m.apply(x, y),
         };
         round.trusts = self.options.method == Method::Cg;
-        Krylov::new(round, (a, m), &|d, out| vectors::copy(stream, d, out), best).run(
-            self.options,
-            r,
-            x,
-        )
+        let is_complex = self.a.is_complex() && self.m.as_ref().is_none_or(Inverse::is_complex);
+        let export: Apply<'_, f64> = &|d, out| vectors::copy(stream, d, out);
+        Krylov::new(round, (a, m), is_complex, export, best).run(self.options, r, x)
     }
 }
 
 /// Any method on a scaled, narrow matrix, with vectors of `f32`.
 struct Narrow<'a> {
     a: Box<dyn Multiply<f32>>,
+    is_complex: bool,
     scaling: Scaling,
     options: Options<'a>,
 }
@@ -146,8 +165,11 @@ impl Engine for Narrow<'_> {
             HALF_DESCENT
         });
         (round.trusts, round.patience) = (false, round.patience / 4);
-        let ending =
-            Krylov::new(round, (a, m), &export, best).run(self.options, &mut scaled, &mut y)?;
+        let ending = Krylov::new(round, (a, m), self.is_complex, &export, best).run(
+            self.options,
+            &mut scaled,
+            &mut y,
+        )?;
         export(&y, x).map(|()| ending)
     }
 }

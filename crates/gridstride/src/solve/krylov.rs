@@ -2,15 +2,19 @@
 
 use std::mem::swap;
 
-use gridstride_sparse::{Real, vectors};
+use gridstride_sparse::{Real, complex, vectors};
 
 use super::diagnosis::Ending;
+use super::least_squares::LeastSquares;
 use super::round::Round;
 use super::{Method, Options};
-use crate::{Buffer, Reduced, Result, Stream};
+use crate::{Buffer, Complex, Reduced, Result, Stream};
 
 /// An iterate is saved when its residual is below this share of the last saved one's.
 const WORTH_SAVING: f64 = 0.9;
+
+/// A coefficient of BiCGSTAB or GMRES. Those of a real system stay real.
+type Number = Complex<f64>;
 
 /// Overwrites its second argument with the image of its first.
 pub type Apply<'a, X, Y = X> = &'a dyn Fn(&Buffer<X>, &mut Buffer<Y>) -> Result<()>;
@@ -21,6 +25,7 @@ pub struct Krylov<'k, 'r, 'a, W> {
     stream: &'a Stream,
     a: Apply<'k, W>,
     m: Apply<'k, W>,
+    is_complex: bool,
     /// Turns the iterate into the round's correction.
     export: Apply<'k, W, f64>,
     best: &'k mut Buffer<f64>,
@@ -37,6 +42,7 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     pub fn new(
         round: &'k mut Round<'r, 'a>,
         (a, m): (Apply<'k, W>, Apply<'k, W>),
+        is_complex: bool,
         export: Apply<'k, W, f64>,
         best: &'k mut Buffer<f64>,
     ) -> Self {
@@ -46,6 +52,7 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
             round,
             a,
             m,
+            is_complex,
             export,
             best,
             per_own: 1.0,
@@ -83,6 +90,38 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     /// `y = a * x + b * y`.
     fn combine(&self, a: f64, x: &Buffer<W>, b: f64, y: &mut Buffer<W>) -> Result<Reduced<W>> {
         vectors::combine(self.stream, (a, x), (b, y))
+    }
+
+    /// The sum of `conj(x) * y`.
+    fn inner(&self, x: &Buffer<W>, y: &Buffer<W>) -> Result<Number> {
+        match self.is_complex {
+            true => complex::dot(self.stream, x, y).map(|[re, im]| Number::new(re, im)),
+            false => self.dot(x, y).map(Number::from),
+        }
+    }
+
+    /// As `combine`, with coefficients that may be complex.
+    fn mix(&self, a: Number, x: &Buffer<W>, b: Number, y: &mut Buffer<W>) -> Result<Reduced<W>> {
+        match self.is_complex {
+            true => complex::combine(self.stream, ([a.re, a.im], x), ([b.re, b.im], y)),
+            false => self.combine(a.re, x, b.re, y),
+        }
+    }
+
+    /// Takes from `w` its parts along the `basis`, and returns them, and last the size of the rest.
+    fn orthogonalise(&self, basis: &[Buffer<W>], w: &mut Buffer<W>) -> Result<Vec<Number>> {
+        if !self.is_complex {
+            let parts = vectors::orthogonalise(self.stream, basis, w)?;
+            return Ok(parts.into_iter().map(Number::from).collect());
+        }
+        let mut parts = Vec::new();
+        for vector in basis {
+            let part = self.inner(vector, w)?;
+            self.mix(-part, vector, Number::ONE, w)?;
+            parts.push(part);
+        }
+        parts.push(self.dot(w, w)?.sqrt().into());
+        Ok(parts)
     }
 
     /// Ends an iteration. If `x` has this residual, it may be saved.
@@ -169,25 +208,27 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     fn bicgstab(&mut self, r: &mut Buffer<W>, x: &mut Buffer<W>) -> Result<Ending> {
         let [mut shadow, mut p, mut v, mut z, mut t] = self.vectors()?;
         vectors::copy(self.stream, r, &mut shadow)?;
-        let (mut last_rho, mut alpha, mut omega) = (1.0, 0.0, 1.0);
+        let one = Number::ONE;
+        let (mut last_rho, mut alpha, mut omega) = (one, Number::ZERO, one);
         loop {
-            let rho = self.dot(&shadow, r)?;
-            self.combine(-omega, &v, 1.0, &mut p)?;
-            self.combine(1.0, r, rho / last_rho * (alpha / omega), &mut p)?;
+            let rho = self.inner(&shadow, r)?;
+            self.mix(-omega, &v, one, &mut p)?;
+            self.mix(one, r, rho.fdiv(last_rho) * alpha.fdiv(omega), &mut p)?;
             (self.m)(&p, &mut z)?;
             (self.a)(&z, &mut v)?;
-            (last_rho, alpha) = (rho, rho / self.dot(&shadow, &v)?);
-            if !alpha.is_normal() {
+            (last_rho, alpha) = (rho, rho.fdiv(self.inner(&shadow, &v)?));
+            if !alpha.norm().is_normal() {
                 return Ok(Ending::Breakdown);
             }
-            self.combine(alpha, &z, 1.0, x)?;
-            self.combine(-alpha, &v, 1.0, r)?;
+            self.mix(alpha, &z, one, x)?;
+            self.mix(-alpha, &v, one, r)?;
             (self.m)(r, &mut z)?;
             (self.a)(&z, &mut t)?;
             let [tr, tt] = vectors::dots(self.stream, &t, [r, &t])?;
-            omega = if tt > 0.0 { tr / tt } else { 0.0 };
-            self.combine(omega, &z, 1.0, x)?;
-            if let Some(ending) = self.step(norm(&self.combine(-omega, &t, 1.0, r)?)?, x, true)? {
+            let tr = if self.is_complex { self.inner(&t, r)? } else { tr.into() };
+            omega = if tt > 0.0 { tr / tt } else { Number::ZERO };
+            self.mix(omega, &z, one, x)?;
+            if let Some(ending) = self.step(norm(&self.mix(-omega, &t, one, r)?)?, x, true)? {
                 return Ok(ending);
             }
         }
@@ -212,8 +253,8 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
                 self.combine(size.recip(), &w, 0.0, &mut basis[len - 1])?;
                 (self.m)(&basis[len - 1], &mut z)?;
                 (self.a)(&z, &mut w)?;
-                let column = vectors::orthogonalise(self.stream, &basis[..len], &mut w)?;
-                size = column[len];
+                let column = self.orthogonalise(&basis[..len], &mut w)?;
+                size = column[len].re;
                 let is_sound = problem.push(column);
                 let residual = problem.residual();
                 let is_last =
@@ -221,7 +262,7 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
                 let mut settle = |this: &Self, x: &mut Buffer<W>| {
                     vectors::fill(this.stream, 0.0, &mut w)?;
                     for (weight, vector) in problem.solution().into_iter().zip(&basis) {
-                        this.combine(weight, vector, 1.0, &mut w)?;
+                        this.mix(weight, vector, Number::ONE, &mut w)?;
                     }
                     (this.m)(&w, &mut z)?;
                     (this.a)(&z, &mut w)?;
@@ -239,53 +280,5 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
                 }
             }
         }
-    }
-}
-
-/// The small problem of GMRES, which Givens rotations keep triangular.
-struct LeastSquares {
-    columns: Vec<Vec<f64>>,
-    rotations: Vec<(f64, f64)>,
-    target: Vec<f64>,
-}
-
-impl LeastSquares {
-    fn new(residual: f64) -> Self {
-        Self { columns: Vec::new(), rotations: Vec::new(), target: vec![residual] }
-    }
-
-    /// Takes the next column of the Hessenberg matrix, unless that depends on the others.
-    fn push(&mut self, mut column: Vec<f64>) -> bool {
-        let (last, size) = (self.columns.len(), column.iter().copied().fold(0.0, f64::hypot));
-        for (k, (cosine, sine)) in self.rotations.iter().enumerate() {
-            (column[k], column[k + 1]) = (
-                cosine * column[k] + sine * column[k + 1],
-                cosine * column[k + 1] - sine * column[k],
-            );
-        }
-        let pivot = column[last].hypot(column[last + 1]);
-        let is_sound = pivot > f64::EPSILON * size;
-        if is_sound {
-            let (cosine, sine) = (column[last] / pivot, column[last + 1] / pivot);
-            column[last] = pivot;
-            self.target.push(-sine * self.target[last]);
-            self.target[last] *= cosine;
-            self.rotations.push((cosine, sine));
-            self.columns.push(column);
-        }
-        is_sound
-    }
-
-    fn residual(&self) -> f64 {
-        self.target[self.columns.len()].abs()
-    }
-
-    fn solution(&self) -> Vec<f64> {
-        let mut y = self.target[..self.columns.len()].to_vec();
-        for (k, column) in self.columns.iter().enumerate().rev() {
-            y[k] /= column[k];
-            (0..k).for_each(|row| y[row] -= column[row] * y[k]);
-        }
-        y
     }
 }

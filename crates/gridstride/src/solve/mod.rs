@@ -5,6 +5,7 @@ mod diagnosis;
 mod engine;
 mod fused;
 mod krylov;
+mod least_squares;
 mod multigrid;
 mod operator;
 mod options;

@@ -31,6 +31,11 @@ const MOST_MODES: usize = 64;
 const POWER_STEPS: usize = 10;
 /// A pivot of the coarsest level that is smaller is taken for zero.
 const SINGULAR: f64 = 1e-11;
+/// In `f32`, so is a coarse diagonal entry below this, which would only blow up rounding errors.
+const SINGULAR_IN_SINGLE: f64 = 1e-6;
+/// A prolongator stays unsmoothed if its product with the matrix may have this many entries for
+/// each mode and entry of that. Meshes stay far below; graphs with hubs would fill in.
+const MOST_FILL: usize = 12;
 
 /// How a [`Multigrid`] is built.
 #[derive(Clone, Copy, Default)]
@@ -155,6 +160,9 @@ impl fmt::Debug for Multigrid {
     }
 }
 
+/// From one level to another.
+type Map<W> = Box<dyn Multiply<W>>;
+
 /// A level while it is set up: its scaled matrix, and `width` modes for that.
 struct Grid {
     a: Csr,
@@ -196,7 +204,7 @@ impl Grid {
         self,
         largest: f64,
         stored: ScalarType,
-    ) -> Result<Option<(Self, [Box<dyn Multiply<W>>; 2])>> {
+    ) -> Result<Option<(Self, [Map<W>; 2])>> {
         let Self { a, modes, width } = self;
         let threshold = if width == 1 { WEAK } else { 0.0 };
         let jacobi = smoother(&a, &modes, threshold, DAMPING / largest)?;
@@ -207,10 +215,16 @@ impl Grid {
             return Ok(None);
         }
         let (rough, modes) = tentative(&a, &aggregates, &{ modes }, width)?;
-        let prolong = { jacobi }.product(&{ rough })?;
+        let mut prolong = { jacobi }.product(&rough)?;
+        match a.product_bound(&prolong)? > MOST_FILL * width * a.nnz() {
+            true => prolong = rough,
+            false => drop(rough),
+        }
         let (image, restrict) = ({ a }.product(&prolong)?, prolong.transposed()?);
         let coarse = restrict.product(&{ image })?;
-        let scaling = Scaling::to_unit_diagonal(&coarse)?;
+        // An aggregate that is a whole part of a singular matrix leaves nothing but rounding.
+        let least = if W::TYPE == ScalarType::F64 { SINGULAR } else { SINGULAR_IN_SINGLE };
+        let scaling = Scaling::to_unit_diagonal(&coarse)?.without_rows_below(least)?;
         let maps = [
             W::matrix(&scaling.of_columns(&{ prolong })?, stored)?,
             W::matrix(&scaling.of_rows(&{ restrict })?, stored)?,
@@ -269,8 +283,8 @@ fn generalised_inverse(a: &CsrMatrix) -> Result<CsrMatrix> {
 
 struct Level<W> {
     smoother: Chebyshev<W>,
-    prolong: Box<dyn Multiply<W>>,
-    restrict: Box<dyn Multiply<W>>,
+    prolong: Map<W>,
+    restrict: Map<W>,
     /// The `b` and the `x` of the next level.
     vectors: [Buffer<W>; 2],
     coarse: Box<dyn Cycle<W>>,

@@ -16,6 +16,12 @@ pub trait Operator {
     /// Queues the work that overwrites `y` with the image of `x`.
     fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()>;
 
+    /// Whether it is linear over the complex numbers. BiCGSTAB and GMRES take complex steps if the
+    /// matrix and the preconditioner are, and may need many more iterations without them.
+    fn is_complex(&self) -> bool {
+        self.matrix().is_some_and(CsrArray::is_complex)
+    }
+
     /// Its entries, if it has them. The built-in preconditioners and the narrow precisions need
     /// them.
     fn matrix(&self) -> Option<&CsrArray> {
@@ -45,13 +51,19 @@ impl Operator for CsrArray {
 pub struct MatrixFree<F> {
     stream: Stream,
     size: usize,
+    is_complex: bool,
     apply: F,
 }
 
 impl<F: Fn(&Buffer<f64>, &mut Buffer<f64>) -> Result<()>> MatrixFree<F> {
     /// For vectors of this `size`.
     pub fn new(stream: &Stream, size: usize, apply: F) -> Self {
-        Self { stream: stream.clone(), size, apply }
+        Self { stream: stream.clone(), size, is_complex: false, apply }
+    }
+
+    /// For vectors of `len` complex elements, and so of twice that size.
+    pub fn complex(stream: &Stream, len: usize, apply: F) -> Self {
+        Self { is_complex: true, ..Self::new(stream, 2 * len, apply) }
     }
 }
 
@@ -66,5 +78,9 @@ impl<F: Fn(&Buffer<f64>, &mut Buffer<f64>) -> Result<()>> Operator for MatrixFre
 
     fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()> {
         (self.apply)(x, y)
+    }
+
+    fn is_complex(&self) -> bool {
+        self.is_complex
     }
 }

@@ -161,11 +161,12 @@ pub struct Params {
     pub(super) rtol: f64,
     pub(super) atol: f64,
     max_iterations: Option<usize>,
+    pub(super) keeps_last: bool,
 }
 
 impl Default for Params {
     fn default() -> Self {
-        Self { rtol: 1e-8, atol: 0.0, max_iterations: None }
+        Self { rtol: 1e-8, atol: 0.0, max_iterations: None, keeps_last: false }
     }
 }
 
@@ -186,6 +187,13 @@ impl Params {
     #[must_use]
     pub fn max_iterations(self, limit: usize) -> Self {
         Self { max_iterations: Some(limit), ..self }
+    }
+
+    /// Sets whether a solve that runs out of iterations returns its last iterate, rather than that
+    /// with the least residual. For conjugate gradients, the last has the least error in energy.
+    #[must_use]
+    pub fn keep_last(self, keeps_last: bool) -> Self {
+        Self { keeps_last, ..self }
     }
 
     pub(super) fn limit(&self, rows: usize) -> usize {

@@ -23,9 +23,11 @@ pub trait Cycle<W>: Send {
 pub struct Unscaled<W> {
     stream: Stream,
     scaling: Scaling,
-    /// With its `b` and its `x`.
-    cycle: Mutex<(Box<dyn Cycle<W>>, [Buffer<W>; 2])>,
+    cycle: Mutex<WithVectors<W>>,
 }
+
+/// A cycle, its `b` and its `x`.
+type WithVectors<W> = (Box<dyn Cycle<W>>, [Buffer<W>; 2]);
 
 impl<W: Real> Unscaled<W> {
     pub fn new(stream: &Stream, scaling: Scaling, cycle: Box<dyn Cycle<W>>) -> Result<Self> {

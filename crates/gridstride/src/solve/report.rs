@@ -19,6 +19,8 @@ pub enum Reason {
     NotSymmetric,
     /// The matrix is indefinite, or singular with no solution for this `b`.
     NotPositiveDefinite,
+    /// A method other than conjugate gradients met a step that it cannot take.
+    Breakdown,
     /// Rounding errors, the range of `f64` or the method allow no more progress.
     Stagnation,
     /// The iterations ran out.
@@ -33,6 +35,7 @@ impl fmt::Display for Reason {
             Self::NotFinite => "NaN or infinity in the input",
             Self::NotSymmetric => "not symmetric",
             Self::NotPositiveDefinite => "not positive definite",
+            Self::Breakdown => "breakdown",
             Self::Stagnation => "stagnation",
             Self::IterationLimit => "iteration limit",
         })

@@ -135,10 +135,16 @@ impl<'a> Solver<'a> {
             limit: params.limit(size),
             iterations: 0,
         };
-        self.run(b, x, tally)
+        self.run(b, x, tally, params.keeps_last)
     }
 
-    fn run(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>, mut tally: Tally<'_>) -> Result<Info> {
+    fn run(
+        &mut self,
+        b: &Buffer<f64>,
+        x: &mut Buffer<f64>,
+        mut tally: Tally<'_>,
+        keeps_last: bool,
+    ) -> Result<Info> {
         let (a, stream) = (self.a, tally.stream);
         if tally.b_norm == 0.0 {
             vectors::fill(stream, 0.0, x)?;
@@ -163,15 +169,18 @@ impl<'a> Solver<'a> {
                 .or((tally.iterations >= tally.limit).then_some(Ending::IterationLimit))
             {
                 let verdict = tally.evidence.verdict(ending, residual / tally.b_norm)?;
-                if residual > tally.b_norm {
+                if residual > tally.b_norm && !(keeps_last && ending == Ending::IterationLimit) {
                     vectors::fill(stream, 0.0, x)?;
+                    residual = tally.b_norm;
                 }
-                return Ok(self.info(&tally, residual.min(tally.b_norm), Some(verdict)));
+                return Ok(self.info(&tally, residual, Some(verdict)));
             }
             let (before, unit) = (residual, power_of_two_below(residual));
             let ending =
                 self.run_round(&mut Round::new(&mut tally, x, (residual, unit), is_first), unit)?;
-            residual = self.take_better((b, x), (before, unit), tally.tolerance)?;
+            let is_final = keeps_last && ending == Ending::IterationLimit;
+            let enough = if is_final { f64::MAX } else { tally.tolerance };
+            residual = self.take_better((b, x), (before, unit), enough)?;
 
             let (is_narrow, has_gained) =
                 (self.options.precision != Precision::F64, residual <= LEAST_GAIN * before);
@@ -208,22 +217,22 @@ impl<'a> Solver<'a> {
         engine.run(Vectors { r, x, best }, round)
     }
 
-    /// Adds the better of a round's two corrections to `x`, unless neither improves it. Returns the
-    /// norm of its residual.
+    /// Adds the better of a round's two corrections to `x`, unless neither improves it, or the
+    /// first whose residual is small `enough`. Returns the norm of its residual.
     ///
     /// Near a solution, single steps would mostly be rounded away in `x`, but their sum is not.
     fn take_better(
         &mut self,
         (b, x): (&Buffer<f64>, &mut Buffer<f64>),
         (before, unit): (f64, f64),
-        tolerance: f64,
+        enough: f64,
     ) -> Result<f64> {
         let (a, stream, [r, last, best]) = (self.a, self.a.stream(), &mut self.vectors);
         let (mut least, mut chosen) = (before, None);
         for candidate in [last, best] {
             vectors::combine(stream, (1.0, x), (unit, candidate))?;
             let residual = true_residual(a, b, candidate, r)?;
-            if residual <= tolerance {
+            if residual <= enough {
                 return vectors::copy(stream, candidate, x).map(|()| residual);
             }
             if residual < least {
@@ -235,15 +244,11 @@ impl<'a> Solver<'a> {
     }
 
     fn info(&self, tally: &Tally<'_>, residual: f64, failure: Option<Verdict>) -> Info {
-        let alternative =
-            failure.as_ref().and_then(|it| diagnosis::alternative(self.options.method, it));
-        let advice = alternative.map(|it| format!("; try the method {it}")).unwrap_or_default();
-        let (reason, detail) =
-            failure.map_or((Reason::Converged, None), |(reason, it)| (reason, Some(it + &advice)));
+        let failure = failure.as_ref();
         Info {
-            reason,
-            detail,
-            alternative,
+            reason: failure.map_or(Reason::Converged, Verdict::reason),
+            detail: failure.map(|it| it.detail(self.options, self.a.size())),
+            alternative: failure.and_then(|it| it.alternative(self.options.method)),
             iterations: tally.iterations,
             relative_residual: if residual == 0.0 { 0.0 } else { residual / tally.b_norm },
             final_precision: self.options.precision,

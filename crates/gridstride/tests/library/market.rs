@@ -271,6 +271,18 @@ fn vectors_come_in_several_forms() -> Outcome {
     }
     assert_fails(read("v.txt", b"1\n2,5"), "v.txt:2: `2,5` has a comma");
     assert_fails(read("v.txt", b"1\n2 3"), "v.txt:2: `2 3` has another count");
+    for missing in ["NA\n1\n2", "\u{2212}1\n2"] {
+        assert_fails(read("v.txt", missing.as_bytes()), "is not a number");
+    }
+    assert_fails(read("v.txt", b"1\r2\r"), "CR alone");
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, value) in [("k/k.mtx", 7), ("k/k_b.mtx", 8)] {
+        let file = text(&format!("ARR real general;1 1;{value}"));
+        let mut header = tar::Header::new_gnu();
+        header.set_size(file.len() as u64);
+        archive.append_data(&mut header, name, file.as_bytes())?;
+    }
+    assert_eq!(read("k.tar", &archive.into_inner()?)?.1, [8.0]);
     assert_fails(read("v.txt", b""), "holds no numbers");
     assert_fails(npy("<f8", "(2, 2, 2)", &[0; 64]), "one or two axes");
     assert_fails(npy("<f8", "(1000000000000,)", &[0; 8]), "the header promises");

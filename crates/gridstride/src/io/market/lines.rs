@@ -89,6 +89,9 @@ impl<'a> Lines<'a> {
             self.number += 1;
             match outcome {
                 Err(error) => return Err(self.error(format!("cannot read on: {error}"))),
+                Ok(_) if self.number == 1 && self.text().contains(&b'\r') => {
+                    return Err(self.error("the lines end in CR alone: save them with LF or CRLF"));
+                }
                 Ok(LONGEST_LINE) => {
                     return Err(self.error("the line is longer than 1 MiB"));
                 }

@@ -321,6 +321,32 @@ on_every_device!(
         }
     }
 
+    fn a_complex_system_takes_complex_steps(device: &Device) {
+        // It has two eigenvalues, but its real form has four, and stalls a short restart.
+        let real = dense(&[[1e-3, 1e-9], [0.0, 1e-3]]);
+        let a = real.with_imaginary(vec![2.0, 1.0, -5.0])?.into_device(device)?;
+        let b = Array::from_slice(device, &[2], &[Complex::new(1.0, 2.0), Complex::new(3.0, 0.0)])?;
+        for method in [Method::Bicgstab, Method::Gmres] {
+            let options = Options::default().method(method).restart(2);
+            let plain = options.preconditioner(Preconditioner::None);
+            for (options, most) in [(options, 2), (plain, 2), (plain.precision(Precision::F32), 6)]
+            {
+                let mut solver = Solver::new(&a, options)?;
+                let (_, infos) =
+                    solver.solve_array(&b, None, &Params::default(), |_| Control::Continue)?;
+                assert!(infos[0].converged() && infos[0].iterations <= most, "{infos:?}");
+            }
+        }
+    }
+
+    fn a_stalled_gmres_asks_for_a_longer_restart(device: &Device) {
+        let shift = CsrMatrix::from_entries((4, 4), (0..4).map(|i| (i, (i + 1) % 4, 1.0)))?;
+        let (options, b) = (Options::default().method(Method::Gmres), [1.0, 0.0, 0.0, 0.0]);
+        let solve =
+            |restart| solve_with(device, &shift, &b, options.restart(restart), Params::default()).1;
+        assert!(solve(2).detail.unwrap().contains("try a restart above 2") && solve(4).converged());
+    }
+
     fn small_real_matrices_converge_in_every_way(device: &Device) {
         check_real_matrices(device, size(device, 0, 300))?;
     }

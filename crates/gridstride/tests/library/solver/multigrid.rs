@@ -30,6 +30,11 @@ fn truss(side: usize) -> (CsrMatrix, Vec<f64>) {
     (CsrMatrix::from_entries((2 * side * side, 2 * side * side), entries).unwrap(), modes)
 }
 
+fn laplacian(rows: usize, edges: impl Iterator<Item = (usize, usize)>) -> CsrMatrix {
+    let entries = edges.flat_map(|(i, j)| [(i, i, 1.0), (j, j, 1.0), (i, j, -1.0), (j, i, -1.0)]);
+    CsrMatrix::from_entries((rows, rows), Vec::from_iter(entries)).unwrap()
+}
+
 on_every_device!(
     fn the_models_take_few_iterations_and_little_memory(device: &Device) {
         let (cube, square) = size(device, (6, 15), (32, 150));
@@ -93,6 +98,30 @@ on_every_device!(
             ),
             "near-null space has shape",
         );
+    }
+
+    fn parts_that_float_free_do_not_upset_a_narrow_cycle(device: &Device) {
+        let star = laplacian(300, (1..300).map(|leaf| (0, leaf)));
+        let paths = laplacian(300, (0..299).filter(|i| i % 3 != 2).map(|i| (i, i + 1)));
+        for a in [star, paths] {
+            let options = Options::default().preconditioner(Preconditioner::Amg);
+            let (options, b) = (options.precision(Precision::F32), times(&a, &random(300)));
+            let (_, info) = solve_with(device, &a, &b, options, Params::default());
+            assert!(info.converged() && info.iterations <= 25, "{info:?}");
+        }
+    }
+
+    fn hubs_do_not_fill_in(device: &Device) {
+        // Each new node ties itself to three ends of earlier edges.
+        let (rows, mut rng) = (size(device, 0, 5000), fastrand::Rng::with_seed(2));
+        let mut edges = Vec::<(usize, usize)>::new();
+        for node in (1..rows).flat_map(|node| [node; 3]) {
+            let (from, to) = rng.choice(&edges).copied().unwrap_or_default();
+            edges.push((node, if rng.bool() { from } else { to }));
+        }
+        let a = laplacian(rows, edges.into_iter());
+        let m = Multigrid::new(&a.to_device(device)?, MultigridOptions::default())?;
+        assert!(m.levels()[1..].iter().map(|it| it.1).sum::<usize>() <= a.nnz(), "{m:?}");
     }
 
     fn singular_and_uncoupled_matrices_are_taken(device: &Device) {
