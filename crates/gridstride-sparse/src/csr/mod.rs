@@ -4,6 +4,7 @@ mod assemble;
 mod dense;
 mod product;
 mod rows;
+mod screen;
 
 use std::sync::Arc;
 

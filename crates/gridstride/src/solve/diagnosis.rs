@@ -4,7 +4,7 @@
 //! boundary rows, negated, or singular, and conjugate gradients solves them all the same.
 
 use super::{Method, Options, Preconditioner, Reason};
-use crate::sparse::{CsrArray, CsrMatrix};
+use crate::sparse::{Asymmetry, CsrArray, CsrMatrix};
 use crate::{Buffer, Complex, Result};
 
 /// Relative to the largest of their kind, numbers this small may be nothing but rounding errors.
@@ -126,21 +126,25 @@ impl<'a> Evidence<'a> {
 
     fn asymmetric_or_indefinite(&mut self) -> Result<Option<Verdict>> {
         if self.in_entries.is_none() {
-            let needs_symmetry = matches!(self.method, Method::Cg | Method::Minres);
-            self.in_entries = Some(
-                match self.matrix.filter(|_| needs_symmetry).map(CsrArray::to_host).transpose()? {
-                    Some(matrix) => asymmetry(&matrix)?.or_else(|| {
-                        indefinite_diagonal(&matrix).filter(|_| self.method == Method::Cg)
-                    }),
-                    None => None,
-                },
-            );
+            self.in_entries = Some(self.examine_entries()?);
         }
         let (least, greatest) = self.curvature;
         let noise = ROUNDING * least.abs().max(greatest.abs());
         let in_iteration = (least < -noise && greatest > noise)
             .then(|| Verdict::Indefinite("x·Ax takes both signs".to_owned()));
         Ok(self.in_entries.clone().flatten().or(in_iteration))
+    }
+
+    fn examine_entries(&self) -> Result<Option<Verdict>> {
+        let needs_symmetry = matches!(self.method, Method::Cg | Method::Minres);
+        let Some(matrix) = self.matrix.filter(|_| needs_symmetry) else { return Ok(None) };
+        // It sees the two parts of a complex entry apart, so each gets half of the slack.
+        if matrix.csr.looks_definite(0.5 * Asymmetry::ROUNDING)? {
+            return Ok(None);
+        }
+        let matrix = matrix.to_host()?;
+        let is_cg = self.method == Method::Cg;
+        Ok(asymmetry(&matrix)?.or_else(|| indefinite_diagonal(&matrix).filter(|_| is_cg)))
     }
 
     fn curvature_reaches_zero(&self) -> bool {

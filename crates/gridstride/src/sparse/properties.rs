@@ -20,9 +20,11 @@ pub struct Asymmetry {
 }
 
 impl Asymmetry {
+    pub(crate) const ROUNDING: f64 = 1e-6;
+
     /// Whether rounding the entries, to single precision at worst, can explain it.
     pub fn is_rounding(&self) -> bool {
-        self.size <= 1e-6
+        self.size <= Self::ROUNDING
     }
 }
 
