@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use gridstride_sparse::{Blend, Csr, Matrix, Multiply, Real, vectors};
+use gridstride_sparse::{Blend, Csr, Matrix, Multiply, Real};
 
 use super::csr::Indexed;
 use super::indexed::HostCsr;
@@ -42,8 +42,9 @@ impl CsrMatrix {
             Csr::check_shape((csr.rows(), csr.cols()))?;
             let (cols, (offsets, columns, values)) = (csr.cols(), csr.into_arrays());
             let offsets = Offsets::new(stream, &{ offsets })?;
-            let columns = Buffer::from_slice(stream, &{ columns })?;
-            let columns = vectors::converted(stream, &{ columns })?;
+            let mut narrow = Buffer::<u32>::stage(stream, columns.len())?;
+            narrow.iter_mut().zip(columns).for_each(|(to, from)| *to = from.cast());
+            let columns = narrow.finish()?;
             let values = Buffer::from_slice(stream, &{ values })?;
             // SAFETY: the host's matrix was checked, and its columns fit 32 bits.
             unsafe { Csr::from_checked(stream, cols, offsets, columns, values) }
