@@ -6,9 +6,11 @@ from . import _core, _dtypes, _manipulation, _reductions
 from ._core import Array
 
 
-def unpickle(device: str, shape: tuple[int, ...], dtype: str, data: bytes) -> Array:
+def unpickle(
+    device: str, shape: tuple[int, ...], dtype: str, data: bytes, requires_grad: bool
+) -> Array:
     """Pickles name this as `gridstride._unpickle`. The elements are little-endian, in order."""
-    return _core.from_bytes(device, shape, dtype, data)
+    return _core.from_bytes(device, shape, dtype, data).requires_grad_(requires_grad)
 
 
 def _reduction(name: str) -> Any:
@@ -40,6 +42,11 @@ def _copy(self: Array) -> Array:
     return _core.copy(self)
 
 
+def _deep_copy(self: Array, _memo: object) -> Array:
+    """A copy without a history, which is a leaf if this one requires a gradient."""
+    return _core.copy(self.detach()).requires_grad_(self.requires_grad)
+
+
 def attach() -> None:
     reductions = (
         "sum",
@@ -60,7 +67,7 @@ def attach() -> None:
         "reshape": _reshape,
         "copy": _copy,
         "__copy__": _copy,
-        "__deepcopy__": lambda self, memo: _copy(self),
+        "__deepcopy__": _deep_copy,
     }
     for name, method in methods.items():
         setattr(Array, name, method)

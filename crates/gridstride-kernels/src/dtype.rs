@@ -141,3 +141,14 @@ macro_rules! with_dtype {
         $crate::with_dtype!($dtype, $alias in $types => $body, else unreachable!("no kernel takes {}", $dtype))
     };
 }
+
+/// The same with `T`, for a float dtype.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_float {
+    ($dtype:expr, $body:expr) => {
+        $crate::with_dtype!($dtype, T in [
+            F16 gridstride_lang::f16, BF16 gridstride_lang::bf16, F32 f32, F64 f64
+        ] => $body)
+    };
+}

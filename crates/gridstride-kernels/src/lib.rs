@@ -16,6 +16,7 @@ pub mod functions;
 pub mod histogram;
 mod lines;
 pub mod merge;
+pub mod nn;
 pub mod random;
 pub mod reduce;
 pub mod scan;

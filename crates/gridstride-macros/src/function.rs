@@ -199,7 +199,7 @@ impl<'a> Function<'a> {
             #[allow(unreachable_code, unused_labels, unused_parens, unused_braces)]
             #[allow(clippy::diverging_sub_expression, clippy::double_parens, clippy::empty_loop)]
             #[allow(clippy::let_unit_value, clippy::unit_arg, clippy::blocks_in_conditions)]
-            #[allow(clippy::redundant_field_names)]
+            #[allow(clippy::redundant_field_names, clippy::redundant_closure)]
             #visibility #signature { #private::pending((#(#arguments,)* #caller), #closure) }
         }
     }

@@ -1,8 +1,9 @@
 //! Python's values as the routines' arguments, and their results as Python's values.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use gridstride::array::{Axes, Number, Operand};
+use gridstride::array::{Axes, Error, Number, Operand};
 use gridstride::{Array, Complex, DType, Device, DeviceId};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
@@ -57,7 +58,7 @@ pub fn converted(
     options.set_item("device", device.map(PyDevice))?;
     options.set_item("dtype", dtype.map(DType::name))?;
     let array = AS_ARRAY.import(py, "gridstride", "asarray")?.call((object,), Some(&options))?;
-    Ok(array.cast::<PyArray>()?.get().0.clone())
+    Ok(array.cast::<PyArray>()?.get().array().clone())
 }
 
 pub fn is_list(object: &Bound<'_, PyAny>) -> bool {
@@ -80,7 +81,7 @@ impl<'a> Held<'a> {
         device: impl FnOnce() -> Option<DeviceId>,
     ) -> PyResult<Option<Self>> {
         if let Ok(array) = object.cast_exact::<PyArray>() {
-            return Ok(Some(Self::Operand(Operand::Array(&array.get().0))));
+            return Ok(Some(Self::Operand(Operand::Array(array.get().array()))));
         }
         // As in NumPy, its scalars have a dtype, and Python's numbers have none.
         let is_plain =
@@ -148,6 +149,21 @@ impl Either {
 
 pub struct Bytes(pub Vec<u8>);
 
+/// A Python function of tuples of arrays.
+pub struct Callback(Py<PyAny>);
+
+impl Callback {
+    /// An exception comes back as an error that is raised again.
+    pub fn call<T: Take>(&self, arguments: &[&[Array]]) -> Result<T, Error> {
+        let call = |py: Python<'_>| {
+            let tuples = arguments.iter().map(|it| it.to_vec().give(py));
+            let tuples = PyTuple::new(py, tuples.collect::<PyResult<Vec<_>>>()?)?;
+            T::take(&self.0.bind(py).call1(tuples)?)
+        };
+        Python::attach(call).map_err(|error| Error::Custom(Arc::new(error)))
+    }
+}
+
 macro_rules! arguments {
     ($($($ty:ty),* => |$object:ident| $value:expr;)*) => {$($(
         impl Take for $ty {
@@ -167,8 +183,9 @@ arguments! {
     };
     DType => |object| dtype::extract(object);
     Device => |object| device::extract(object);
+    Callback => |object| Ok(Callback(object.clone().unbind()));
     Bytes => |object| Ok(Bytes(object.cast::<PyBytes>()?.as_bytes().to_vec()));
-    Array => |object| object.cast::<PyArray>().map_or_else(|_| converted(object, None, None), |array| Ok(array.get().0.clone()));
+    Array => |object| object.cast::<PyArray>().map_or_else(|_| converted(object, None, None), |array| Ok(array.get().array().clone()));
     Either => |object| number(object)?.map_or_else(|| <Array as Take>::take(object).map(Either::Array), |it| Ok(Either::Number(it)));
     Number => |object| match (number(object)?, object.cast::<PyArray>()) {
         (Some(number), _) => Ok(number),
@@ -241,7 +258,7 @@ macro_rules! results {
 results! {
     bool, usize, String => |value, py| value;
     () => |_nothing, py| py.None();
-    Array => |array, py| PyArray(array);
+    Array => |array, py| PyArray::from(array);
     DType => |dtype, py| dtype::object(py, dtype)?;
     Number => |number, py| match number {
         Number::Bool(value) => value.into_py_any(py)?,
@@ -282,8 +299,8 @@ macro_rules! bindings {
             #[pyo3(signature = ($($arg,)* /))]
             #[allow(clippy::needless_question_mark, clippy::too_many_arguments)]
             fn $name(py: Python<'_>, $($arg: &Bound<'_, PyAny>),*) -> PyResult<Py<PyAny>> {
-                let named = |error| $crate::arguments::in_function(py, stringify!($name), error);
-                $(let $arg = <$ty as $crate::arguments::Take>::take($arg).map_err(named)?;)*
+                $(let $arg = <$ty as $crate::arguments::Take>::take($arg)
+                    .map_err(|error| $crate::arguments::in_function(py, stringify!($name), error))?;)*
                 let result: Result<$output, _> = py.detach(move || $body);
                 $crate::arguments::Give::give(result.map_err(|error| $raise(&error))?, py)
             }

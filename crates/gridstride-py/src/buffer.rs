@@ -50,7 +50,7 @@ pub unsafe fn fill(
     flags: c_int,
 ) -> PyResult<()> {
     // SAFETY: the caller's promise.
-    let (view, array) = (unsafe { &mut *view }, &object.get().0);
+    let (view, array) = (unsafe { &mut *view }, object.get().array());
     view.obj = ptr::null_mut();
     let (asks, refuse) = (
         |flag: c_int| flags & flag == flag,

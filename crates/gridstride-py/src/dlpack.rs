@@ -234,7 +234,7 @@ fn view(capsule: &Bound<'_, PyAny>, stream: Option<usize>) -> PyResult<PyArray> 
                 "from_dlpack: this is no DLPack capsule, or it has been used",
             ))
         })
-        .map(PyArray)
+        .map(PyArray::from)
 }
 
 fn take<M: Managed>(capsule: &Bound<'_, PyAny>, stream: Option<usize>) -> Option<PyResult<Array>> {

@@ -1,8 +1,8 @@
 //! A Python function for each row of the table of element-wise operations.
 
 use gridstride::Array;
-use gridstride::array::{Operand, raw};
-use gridstride_kernels::elementwise::{Op, ops};
+use gridstride::array::Operand;
+use gridstride::array::raw::{self, Op, ops};
 use gridstride_kernels::for_each_op;
 use pyo3::prelude::*;
 
@@ -33,12 +33,13 @@ pub fn run<T: Send>(
 
 #[inline]
 pub fn apply(py: Python<'_>, op: &'static Op, operands: &[Operand<'_>]) -> PyResult<PyArray> {
-    run(py, operands, || raw::apply(op, operands)).map(PyArray).or_raise()
+    run(py, operands, || raw::apply(op, operands)).map(PyArray::from).or_raise()
 }
 
 fn call(op: &'static Op, objects: &[&Bound<'_, PyAny>]) -> PyResult<PyArray> {
-    let device =
-        || objects.iter().find_map(|it| it.cast::<PyArray>().ok()).map(|it| it.get().0.device());
+    let device = || {
+        objects.iter().find_map(|it| it.cast::<PyArray>().ok()).map(|it| it.get().array().device())
+    };
     let mut held = [const { None }; 3];
     for (held, object) in held.iter_mut().zip(objects) {
         *held = Some(Held::required(object, device)?);
@@ -67,7 +68,7 @@ fn where_(
 }
 
 macro_rules! functions {
-    ($($(#[doc = $doc:tt])* $name:ident($($arg:ident),*) $rule:ident $bodies:tt)*) => {
+    ($($(#[doc = $doc:tt])* $name:ident($($arg:ident),*) $rule:ident $bodies:tt $partials:tt)*) => {
         pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
             $(
                 $(#[doc = $doc])*

@@ -6,7 +6,7 @@ use pyo3::exceptions::{
     PyBufferError, PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError,
     PyValueError,
 };
-use pyo3::{PyErr, PyResult, import_exception};
+use pyo3::{PyErr, PyResult, Python, import_exception};
 
 import_exception!(numpy.exceptions, AxisError);
 import_exception!(numpy.linalg, LinAlgError);
@@ -39,7 +39,10 @@ pub fn exception(error: &Error) -> PyErr {
         {
             PyValueError::new_err(format!("{kernel}: {problem}"))
         }
-        Error::Device(_) => PyRuntimeError::new_err(text),
+        Error::Custom(error) if let Some(error) = error.downcast_ref::<PyErr>() => {
+            Python::attach(|py| error.clone_ref(py))
+        }
+        Error::Device(_) | Error::Gradient(_) => PyRuntimeError::new_err(text),
         _ => PyValueError::new_err(text),
     }
 }

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod array;
+mod autograd;
 mod buffer;
 mod ctc;
 mod device;
@@ -12,6 +13,7 @@ mod elementwise;
 mod errors;
 mod files;
 mod indexing;
+mod nn;
 mod random;
 mod routines;
 mod solve;
@@ -36,16 +38,19 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::PyArray>()?;
+    module.add_class::<autograd::PyPullback>()?;
     module.add_class::<random::PyGenerator>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::from_capsule, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::borrow, module)?)?;
+    autograd::register(module)?;
     ctc::register(module)?;
     ctc::register_classes(module)?;
     device::register(module)?;
     dtype::register(module)?;
     elementwise::register(module)?;
     files::register(module)?;
+    nn::register(module)?;
     random::register(module)?;
     routines::register(module)?;
     solve::register(module)?;

@@ -6,7 +6,7 @@ use gridstride::linalg::{self, MatrixNorm, QrMode};
 use gridstride::{Array, DType, Device};
 use pyo3::prelude::*;
 
-use crate::arguments::{Bytes, Either, Give, Take, bindings, choices};
+use crate::arguments::{Bytes, Callback, Either, Take, bindings, choices};
 use crate::errors::exception;
 use crate::indexing::saturated;
 
@@ -45,55 +45,6 @@ impl Take for Diagonal {
 
 fn pairs(widths: Vec<(usize, usize)>) -> Vec<[usize; 2]> {
     widths.into_iter().map(Into::into).collect()
-}
-
-/// A Python function of two tuples of arrays.
-struct Operator(Py<PyAny>);
-
-impl Take for Operator {
-    fn take(object: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self(object.clone().unbind()))
-    }
-}
-
-/// Why a routine failed: by itself, or in a function of the user's.
-enum Failure {
-    Ours(array::Error),
-    Python(PyErr),
-}
-
-impl From<array::Error> for Failure {
-    fn from(error: array::Error) -> Self {
-        Self::Ours(error)
-    }
-}
-
-impl Operator {
-    /// Its exception, if it raises one, comes inside the result.
-    fn scan(&self, arrays: &[Array], axis: isize) -> array::Result<PyResult<Vec<Array>>> {
-        let combine = |earlier: &[Array], later: &[Array]| {
-            let call = |py: Python<'_>| {
-                Take::take(
-                    &self
-                        .0
-                        .bind(py)
-                        .call1((earlier.to_vec().give(py)?, later.to_vec().give(py)?))?,
-                )
-            };
-            Python::attach(call).map_err(Failure::Python)
-        };
-        match array::associative_scan(arrays, axis, combine) {
-            Ok(totals) => Ok(Ok(totals)),
-            Err(Failure::Python(error)) => Ok(Err(error)),
-            Err(Failure::Ours(error)) => Err(error),
-        }
-    }
-}
-
-impl<T: Give> Give for PyResult<T> {
-    fn give(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        self?.give(py)
-    }
 }
 
 bindings! {
@@ -168,7 +119,8 @@ bindings! {
     cumulative_sum(x: Array, axis: isize, has_initial: bool) -> Array = x.cumulative_sum(axis, has_initial);
     cumulative_prod(x: Array, axis: isize, has_initial: bool) -> Array = x.cumulative_prod(axis, has_initial);
     diff(x: Array, n: usize, axis: isize) -> Array = x.diff(n, axis);
-    associative_scan(operator: Operator, arrays: Vec<Array>, axis: isize) -> PyResult<Vec<Array>> = operator.scan(&arrays, axis);
+    associative_scan(operator: Callback, arrays: Vec<Array>, axis: isize) -> Vec<Array> =
+        array::associative_scan(&arrays, axis, |earlier, later| operator.call(&[earlier, later]));
     bincount(x: Array, weights: Option<Array>, min_len: usize) -> Array = x.bincount(weights.as_ref(), min_len);
     histogram(x: Array, bins: usize, range: Option<(f64, f64)>, weights: Option<Array>) -> (Array, Array) =
         x.histogram(Bins::Even(bins, range.map(Into::into)), weights.as_ref());

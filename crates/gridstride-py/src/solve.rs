@@ -49,13 +49,13 @@ impl PyMultigrid {
 
     /// One cycle, for a vector that is complex if the matrix is.
     fn apply(&self, x: &Bound<'_, PyArray>) -> PyResult<PyArray> {
-        let vector = &x.get().0;
+        let vector = x.get().array();
         let apply = || {
             let mut y = Buffer::zeros(self.cycle.stream(), self.cycle.size())?;
             self.cycle.apply(&raw::to_parts(vector, self.is_complex)?, &mut y)?;
             raw::from_parts(&y, self.cycle.stream(), self.is_complex)
         };
-        x.py().detach(apply).map(PyArray).or_raise()
+        x.py().detach(apply).map(PyArray::from).or_raise()
     }
 }
 
@@ -83,7 +83,9 @@ impl Calls<'_> {
     }
 
     fn vector(&self, parts: &Buffer<f64>) -> PyResult<PyArray> {
-        raw::from_parts(parts, self.b.stream(), self.b.dtype().is_complex()).map(PyArray).or_raise()
+        raw::from_parts(parts, self.b.stream(), self.b.dtype().is_complex())
+            .map(PyArray::from)
+            .or_raise()
     }
 
     fn operator<'a>(&'a self, function: &'a Py<PyAny>) -> Box<dyn Operator + 'a> {
@@ -113,7 +115,7 @@ fn outcomes((x, infos): (Array, Vec<Info>)) -> (PyArray, Vec<Outcome>) {
             it.final_precision.to_string(),
         )
     };
-    (PyArray(x), infos.into_iter().map(outcome).collect())
+    (x.into(), infos.into_iter().map(outcome).collect())
 }
 
 /// `rtol`, `atol`, the most iterations, and whether the last of those gives the result.

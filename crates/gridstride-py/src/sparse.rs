@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use gridstride::array::{Number, Result, raw};
+use gridstride::array::{Result, raw};
 use gridstride::io::{self, Field, Format, MarketOptions, Symmetry};
 use gridstride::sparse::CsrArray;
 use gridstride::{Array, DType, Device};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::arguments::{Give, Take, bindings, choices};
+use crate::arguments::{Either, Give, Take, bindings, choices};
 use crate::device::PyDevice;
 use crate::errors::{OrRaise, exception};
 use crate::files;
@@ -23,6 +23,11 @@ impl PyCsr {
     #[getter]
     fn shape(&self) -> (usize, usize) {
         self.0.shape()
+    }
+
+    #[getter]
+    fn requires_grad(&self) -> bool {
+        self.0.requires_grad()
     }
 
     #[getter]
@@ -69,14 +74,14 @@ bindings! {
     csr_from_dense(dense: Array) -> CsrArray = CsrArray::from_dense(&dense);
     csr_with_data(a: CsrArray, data: Array) -> CsrArray = a.with_data(&data);
     csr_astype(a: CsrArray, dtype: DType) -> CsrArray = a.astype(dtype);
-    csr_to_device(a: CsrArray, device: Device) -> CsrArray = Result::<_>::Ok(a.to_device(&device)?);
+    csr_to_device(a: CsrArray, device: Device) -> CsrArray = a.to_device(&device);
     csr_data(a: CsrArray) -> Array = a.data();
     csr_indices(a: CsrArray) -> Array = a.indices();
     csr_indptr(a: CsrArray) -> Array = a.indptr();
     csr_to_dense(a: CsrArray) -> Array = a.to_dense();
     csr_transpose(a: CsrArray) -> CsrArray = a.transpose();
     csr_conj(a: CsrArray) -> CsrArray = a.conj();
-    csr_scale(a: CsrArray, factor: Number) -> CsrArray = a.scale(factor);
+    csr_scale(a: CsrArray, factor: Either) -> CsrArray = a.scale(factor.operand());
     csr_add(a: CsrArray, b: CsrArray) -> CsrArray = a.add(&b);
     csr_matmul(a: CsrArray, x: Array) -> Array = a.matmul(&x);
     csr_matmul_sparse(a: CsrArray, b: CsrArray) -> CsrArray = a.matmul_sparse(&b);

@@ -20,7 +20,9 @@ use gridstride_dense::{self as dense, Transform};
 use crate::array::axes::{has, resolve_all};
 use crate::array::promotion::inexact;
 use crate::array::storage::reading;
+use crate::array::trace::fused;
 use crate::array::{self, Array, Axes, Index, Result, ensure, fail, promote_types, where_};
+use crate::autograd::Step;
 use crate::{DType, DeviceId, Stream, s};
 
 /// One axis of a transform.
@@ -167,27 +169,55 @@ fn pass(
             input.set(s![..., frequency], input.index(s![..., frequency])?.real()?)?;
         }
     }
+    let step = Step::new("fft", &[&input]);
+    let out = transformed(name, &input, kind, &sizes, (&to, result))?;
+    let out = step.end(&out, [], move |gradient, [], _| adjoint(gradient, kind, &sizes));
+    out.moveaxis(&last, &axes)
+}
+
+/// Applies the conjugate transpose of a transform of the last axes, whose signal has these `sizes`.
+fn adjoint(x: &Array, kind: Transform, sizes: &[usize]) -> Result<Array> {
+    let steps = Vec::from_iter((x.ndim() - sizes.len()..).zip(sizes.iter().copied()));
+    let apply = |kind| pass("fft", x, kind, &steps, x.dtype);
+    match kind {
+        Transform::Forward | Transform::FromReal => apply(Transform::Inverse),
+        Transform::Inverse => apply(Transform::Forward),
+        // Each frequency stands also for its negative, unless it is that itself.
+        Transform::ToReal => {
+            let twice = (Array::places(x.stream(), &[sizes[0] / 2 + 1])? * 2)?;
+            let is_paired = array::not_equal((twice % sizes[0] as i64)?, 0)?;
+            fused("fft", [&apply(Transform::FromReal)?], |[it]| where_(&is_paired, (it * 2)?, it))
+        }
+    }
+}
+
+/// The transform of the last axes of a [`fitted`] input, with this shape and dtype.
+fn transformed(
+    name: &str,
+    input: &Array,
+    kind: Transform,
+    sizes: &[usize],
+    (to, result): (&[usize], DType),
+) -> Result<Array> {
     if input.size() == 0 || sizes.iter().all(|len| *len == 1) {
-        let same = if kind == Transform::ToReal { input.real()? } else { input };
-        let out = if same.size() == 0 {
-            Array::zeros(x.stream(), &to, result)
-        } else {
-            same.copy_as(result)
+        let same = if kind == Transform::ToReal { input.real()? } else { input.clone() };
+        return match same.size() {
+            0 => Array::zeros(input.stream(), to, result),
+            _ => same.copy_as(result),
         };
-        return out?.moveaxis(&last, &axes);
     }
     // SAFETY: the library writes each element, which `sim` does not see. Nothing else has them, nor an
     // input that is overwritten.
     unsafe {
-        let out = if x.device() == DeviceId::Sim {
-            Array::zeros(x.stream(), &to, result)?
+        let out = if input.device() == DeviceId::Sim {
+            Array::zeros(input.stream(), to, result)?
         } else {
-            Array::uninit(x.stream(), &to, result)?
+            Array::uninit(input.stream(), to, result)?
         };
-        reading(name, [&input], |[run]| {
-            dense::transform(x.stream(), kind, &sizes, run, out.run())
+        reading(name, [input], |[run]| {
+            dense::transform(input.stream(), kind, sizes, run, out.run())
         })?;
-        out.moveaxis(&last, &axes)
+        Ok(out)
     }
 }
 

@@ -20,14 +20,17 @@
 //!
 //! [`macro@kernel`] describes the kernel language. [`primitives`] reduce, scan, select, sort and
 //! merge buffers. [`mod@array`] has arrays like NumPy's, with [`linalg`], [`fft`] and [`random`].
+//! [`autograd`] differentiates them, and [`nn`] has the layers and losses of neural networks.
 //! [`solve`] solves [`sparse`] linear systems. [`ctc`] has the CTC loss, alignment and decoding.
 //! [`io`] reads and writes files.
 
 pub mod array;
+pub mod autograd;
 pub mod ctc;
 pub mod fft;
 pub mod io;
 pub mod linalg;
+pub mod nn;
 pub mod primitives;
 pub mod random;
 mod routines;

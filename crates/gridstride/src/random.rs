@@ -4,9 +4,8 @@ use std::f64::consts::TAU;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gridstride_kernels::elementwise::ops;
-
 use crate::array::{self, Array, ArrayLike, Number, Result, SortOrder, eager, ensure};
+use crate::routines::ops;
 use crate::{DType, Stream};
 
 /// A source of random arrays.

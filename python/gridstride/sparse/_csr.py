@@ -56,9 +56,10 @@ def _convert(source: Any, shape: Any, device: DeviceLike | None) -> _core.Csr:
 
 
 def _number(value: Any) -> Any:
-    """A number, also from an array without axes, or else None."""
+    """A number, or else None. An array without axes is one, and stays an array for a gradient."""
     if isinstance(value, Array | np.ndarray):
-        return value.item() if value.ndim == 0 else None
+        is_tracked = getattr(value, "requires_grad", False)
+        return None if value.ndim else value if is_tracked else value.item()
     return value if isinstance(value, int | float | complex | np.number) else None
 
 
@@ -110,6 +111,11 @@ class csr_array:
         return self._csr.device
 
     @property
+    def requires_grad(self) -> bool:
+        """Whether its values come from an array that requires a gradient."""
+        return self._csr.requires_grad
+
+    @property
     def data(self) -> Array:
         """The stored values, row after row. Like the indices, they are a read-only copy."""
         return _core.read_only(_core.csr_data(self._csr))
@@ -136,6 +142,10 @@ class csr_array:
     def conj(self) -> csr_array:
         """The complex conjugate."""
         return csr_array(_core.csr_conj(self._csr))
+
+    def with_data(self, data: Array) -> csr_array:
+        """The same places with other values, in the order of `data`."""
+        return csr_array(_core.csr_with_data(self._csr, data))
 
     def astype(self, dtype: DTypeLike) -> csr_array:
         """The matrix with entries of another float or complex type."""

@@ -17,7 +17,7 @@ use gridstride_runtime::{Memory, Result};
 
 pub use matmul::{Matrices, Product, multiply};
 pub use order::{argsort_rows, key_dtype, search, sort_rows, top_k, true_indices};
-pub use sums::{bincount, cumulate, cumulated_dtype, histogram, weighted_bincount};
+pub use sums::{bincount, cumulate, cumulated_dtype, histogram, scatter_add};
 pub use transpose::{Strided, copy_transposed};
 
 use crate::DType;

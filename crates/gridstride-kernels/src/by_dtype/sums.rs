@@ -51,11 +51,12 @@ pub unsafe fn bincount(stream: &Stream, indices: Run<'_>, counts: Run<'_>) -> Re
     unsafe { bins::bincount::<i64>(stream, &indices.read()?, &mut counts.write()?) }
 }
 
-/// Adds each of the `weights` to the total with its index. They are `F64`, and the indices `I64`.
-pub unsafe fn weighted_bincount(
+/// Adds each row of `width` weights to the row of totals with its index. They are `F64`, and the
+/// indices `I64`.
+pub unsafe fn scatter_add(
     stream: &Stream,
     indices: Run<'_>,
-    weights: Run<'_>,
+    (weights, width): (Run<'_>, usize),
     totals: Run<'_>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
@@ -64,7 +65,7 @@ pub unsafe fn weighted_bincount(
             stream,
             &weights.read()?,
             &indices.read()?,
-            1,
+            width,
             &mut totals.write()?,
         )
     }

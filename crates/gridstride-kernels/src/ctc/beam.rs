@@ -10,8 +10,9 @@ use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{Team, WARP_SIZE};
 use gridstride_runtime::{Buffer, Result, Stream, Teams};
 
-use super::{Frame, Rows, Scores, with_float};
+use super::{Frame, Rows, Scores};
 use crate::by_dtype::Run;
+use crate::with_float;
 
 /// The widest beam.
 pub const MAX_BEAM: usize = 4096;

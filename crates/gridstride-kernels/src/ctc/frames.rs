@@ -7,9 +7,9 @@ use gridstride_runtime::level::{Team, TeamSlice, WARP_SIZE};
 use gridstride_runtime::{Buffer, Memory, Result, Stream, Teams};
 
 use super::softmax::{Softmax, softmax};
-use super::with_float;
 use crate::DType;
 use crate::arguments::{Span, SpanMut};
+use crate::with_float;
 
 /// Where each frame of each item starts. Its classes are neighbours.
 #[device]

@@ -12,8 +12,9 @@ use super::frames::teams;
 use super::softmax::Softmax;
 use super::sweep::{Checkpoints, sweep};
 use super::targets::{Item, Prepared};
-use super::{Scores, Targets, with_float};
+use super::{Scores, Targets};
 use crate::by_dtype::Run;
+use crate::with_float;
 
 /// What becomes of the items' losses.
 #[device]

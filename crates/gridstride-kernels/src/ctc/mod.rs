@@ -35,13 +35,3 @@ pub use viterbi::{Paths, Transcripts, WILDCARD, best_paths};
 
 /// The most frames, classes and labels of an item, and the most items.
 pub const MAX_LEN: usize = 1 << 30;
-
-/// Evaluates `$body` with `T` as the Rust type of a float dtype.
-macro_rules! with_float {
-    ($dtype:expr, $body:expr) => {
-        $crate::with_dtype!($dtype, T in [
-            F16 gridstride_lang::f16, BF16 gridstride_lang::bf16, F32 f32, F64 f64
-        ] => $body)
-    };
-}
-use with_float;

@@ -10,7 +10,8 @@ use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{Tile, TileArray, has_lanes};
 use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
-use super::{Frame, Rows, Scores, with_float};
+use super::{Frame, Rows, Scores};
+use crate::with_float;
 
 /// The label that matches any frame.
 pub const WILDCARD: u32 = u32::MAX;

@@ -1,4 +1,4 @@
-//! An [`Op`] for each row of the table, and those that only routines use.
+//! An [`Op`] for each row of the tables.
 #![allow(non_upper_case_globals)]
 
 use std::f64::consts::{LOG2_E, LOG10_E};
@@ -11,7 +11,7 @@ use gridstride_runtime::formula::ScalarFunction;
 use super::complex::{self, C};
 use super::{Op, Rule, real};
 use crate::random::Philox;
-use crate::{for_each_op, with_dtype};
+use crate::{for_each_inner_op, for_each_op, with_dtype};
 
 /// Returns from the enclosing function if a class has a body for the dtype.
 macro_rules! class {
@@ -52,7 +52,7 @@ macro_rules! erased {
 }
 
 macro_rules! ops {
-    ($($(#[$doc:meta])* $name:ident $args:tt $rule:ident { $($class:ident -> $output:ty = $body:expr;)* })*) => {$(
+    ($($(#[$doc:meta])* $name:ident $args:tt $rule:ident { $($class:ident -> $output:ty = $body:expr;)* } $partials:tt)*) => {$(
         $(#[$doc])*
         pub static $name: Op = Op {
             name: stringify!($name),
@@ -66,17 +66,7 @@ macro_rules! ops {
 }
 
 for_each_op!(ops);
-
-ops! {
-    /// The complex number with these parts.
-    from_parts(re, im) Floating { float -> Complex<T> = Complex::new(re, im); }
-    /// 64 random bits, which depend only on these three numbers.
-    random_bits(seed, stream, index) Same {
-        word -> u64 = Philox::new(seed).stream(stream).word(index as usize);
-    }
-    /// `limit` times the fraction with these 128 bits, rounded down. A limit of 0 stands for 2⁶⁴.
-    scale_fraction(high, low, limit) Same { word -> u64 = real::scale_fraction(high, low, limit); }
-}
+for_each_inner_op!(ops);
 
 #[device]
 fn choice<T: Element>(condition: bool, x1: T, x2: T) -> T {

@@ -54,6 +54,11 @@ pub fn has(mask: u64, axis: usize) -> bool {
     mask >> axis & 1 != 0
 }
 
+/// The axes among `ndim` that a `test` holds for.
+pub fn axes_where(ndim: usize, test: impl Fn(usize) -> bool) -> PerAxis<isize> {
+    (0..ndim).filter(|axis| test(*axis)).map(usize::cast_signed).collect()
+}
+
 /// The position of an axis among `ndim`.
 pub fn resolve(name: &str, axis: isize, ndim: usize) -> Result<usize> {
     match if axis < 0 { ndim.checked_add_signed(axis) } else { Some(axis as usize) } {

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use gridstride_kernels::elementwise::{Draft, Instance, Op, Rule};
+use gridstride_kernels::elementwise::{Draft, Instance, Rule};
 use gridstride_runtime::formula::{self, Formula, Indices, MAX_ARITY};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -14,6 +14,8 @@ use super::promotion::{Kind, floating, inexact, result_type};
 use super::storage::{locked, same_device};
 use super::{Array, Data, Number, Operand, Result, Shape, ensure, fail, trace};
 use crate::DType;
+use crate::autograd::records;
+use crate::routines::ops::Op;
 
 /// The dtypes in which an operation works on some operands.
 #[derive(Clone, Copy)]
@@ -117,11 +119,12 @@ pub fn apply(op: &'static Op, operands: &[Operand<'_>]) -> Result<Array> {
     }
     let (typing, formula) = plan(op, operands, None)?;
     // SAFETY: the formula writes each element, and nothing else has the array.
-    unsafe {
+    let out = unsafe {
         let mut out = Array::uninit(first.stream(), &shape, typing.instance.result)?;
-        out.follow(arrays.map(|it| (it.shape(), it.strides())));
-        launch(op, (typing, formula), operands, &out, false).map(|()| out)
-    }
+        out.follow(arrays.clone().map(|it| (it.shape(), it.strides())));
+        launch(op, (typing, formula), operands, &out, false).map(|()| out)?
+    };
+    if records(arrays) { op.record(typing, operands, out) } else { Ok(out) }
 }
 
 /// Sets `out` to the operation's values, as if they were all computed before any is stored.
@@ -137,17 +140,27 @@ pub fn apply_into(op: &'static Op, operands: &[Operand<'_>], out: &Array) -> Res
         DType,
         "{name}: cannot store a result of {result} in an array of {dtype}"
     );
+    let is_recorded = out.records_write(name, arrays)?;
     let mut copies = SmallVec::<[_; MAX_ARITY]>::new();
+    let saves = is_recorded && op.uses(|_| true) != 0;
     for operand in operands {
-        copies
-            .push(operand.array().map(|array| array.apart_from(name, out)).transpose()?.flatten());
+        let apart = |array: &Array| match array.apart_from(name, out)? {
+            // What a gradient needs must outlast the write.
+            None if saves && array.shares_storage(out) => array.copy().map(Some),
+            copy => Ok(copy),
+        };
+        copies.push(operand.array().map(apart).transpose()?.flatten());
     }
     let apart = operands
         .iter()
         .zip(&copies)
         .map(|(operand, copy)| copy.as_ref().map_or(*operand, Operand::Array));
+    let apart = SmallVec::<[_; MAX_ARITY]>::from_iter(apart);
+    if is_recorded {
+        return out.assign(apply(op, &apart)?);
+    }
     // SAFETY: each operand has the elements of `out` at the same indices, or none of them.
-    unsafe { launch(op, plan, &SmallVec::<[_; MAX_ARITY]>::from_iter(apart), out, true) }
+    unsafe { launch(op, plan, &apart, out, true) }
 }
 
 /// # Safety

@@ -37,6 +37,12 @@ pub enum Error {
     /// A matrix is singular or not positive definite, or a factorisation does not converge.
     #[error("{0}")]
     LinAlg(String),
+    /// A gradient cannot be computed, or would be wrong.
+    #[error("{0}")]
+    Gradient(String),
+    /// A function of the user's failed with an error of its own.
+    #[error(transparent)]
+    Custom(std::sync::Arc<dyn std::error::Error + Send + Sync>),
     /// The device failed.
     #[error(transparent)]
     Device(#[from] crate::Error),

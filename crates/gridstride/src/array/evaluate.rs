@@ -8,11 +8,14 @@ use super::axes::has;
 use super::storage::locked;
 use super::trace::{Closing, Kind, Node, Term};
 use super::{Array, Data, PerAxis, Result, ensure};
+use crate::autograd::tape::Tape;
 
 /// The name of the kernels of users' functions.
 pub const USERS: &str = "fused";
 /// The most arrays in a kernel, so that their strides fit into a GPU's arguments.
-const MAX_ARRAYS: usize = 40;
+pub const MAX_ARRAYS: usize = 40;
+/// The longest chain of a user's operations. A longer one is a loop that should not be in one kernel.
+const MAX_DEPTH: usize = 1000;
 
 /// One kernel under construction.
 #[derive(Default)]
@@ -37,6 +40,21 @@ enum Bound {
 /// Replaces each traced array with its values. Those that run over the same indices share a kernel.
 /// After an error, the arrays must be dropped.
 pub fn evaluate(name: &'static str, arrays: &mut [Array]) -> Result<()> {
+    let nodes = || arrays.iter().filter_map(Array::node);
+    ensure!(
+        name != USERS || nodes().all(|node| node.depth <= MAX_DEPTH),
+        Fusion,
+        "fused: a fused function chains at most {MAX_DEPTH} operations"
+    );
+    let tape = nodes().any(|node| node.is_tracked).then(|| Tape::new(arrays));
+    compute(name, arrays)?;
+    if let Some(tape) = tape {
+        tape.record(name, arrays);
+    }
+    Ok(())
+}
+
+fn compute(name: &'static str, arrays: &mut [Array]) -> Result<()> {
     for array in arrays.iter_mut() {
         if let Data::Argument(storage) = &array.data {
             array.data = Data::Stored(storage.clone());
@@ -160,7 +178,7 @@ impl Kernel {
     fn compute(&mut self, node: &Node, array: &Array) {
         self.is_stale |= node.is_stale();
         let value = match (&node.kind, &node.args[..]) {
-            (Kind::Call(instance), args) => {
+            (Kind::Call(_, instance), args) => {
                 let args = Vec::from_iter(args.iter().map(|term| self.term(term)));
                 self.draft.call(*instance, &args)
             }

@@ -5,6 +5,7 @@ use ndarray::{ArrayBase, ArrayD, Dimension};
 
 use super::storage::reading;
 use super::{Array, Number, Result, Shape, ensure};
+use crate::autograd::{Step, note_escape};
 use crate::{Buffer, DType, DeviceId, HasDType, Stream};
 
 impl Array {
@@ -70,6 +71,11 @@ impl Array {
             return Ok(self.clone());
         }
         self.storage("to_device")?;
+        let step = Step::new("to_device", &[self]);
+        Ok(step.end(&self.copied_to(stream)?, [], |gradient, [], _| Ok(gradient.clone())))
+    }
+
+    fn copied_to(&self, stream: &Stream) -> Result<Self> {
         if matches!(self.device(), DeviceId::Cuda(_)) {
             let host =
                 if stream.device() == DeviceId::Cpu { stream } else { &crate::Device::cpu() };
@@ -97,6 +103,7 @@ impl Array {
     ///
     /// `to` has room for the elements.
     unsafe fn download(&self, name: &str, to: *mut u8) -> Result<()> {
+        note_escape(self);
         let size = self.dtype.size();
         // SAFETY: the caller's promise, and the lock.
         unsafe {

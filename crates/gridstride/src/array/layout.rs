@@ -52,6 +52,7 @@ impl Array {
         let data = Data::Stored(Arc::new(storage));
         Ok(Self {
             data,
+            history: Some(Arc::default()),
             dtype,
             shape: PerAxis::from_slice(shape),
             strides,

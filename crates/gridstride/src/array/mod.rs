@@ -3,7 +3,7 @@
 pub(crate) mod axes;
 pub(crate) mod eager;
 mod error;
-mod evaluate;
+pub(crate) mod evaluate;
 mod host;
 mod layout;
 mod number;
@@ -29,6 +29,7 @@ pub use promotion::{can_cast, promote_types, result_type};
 pub use trace::fuse;
 pub use typed::{Reading, Writing};
 
+use crate::autograd::graph::History;
 pub use crate::routines::counting::Bins;
 pub use crate::routines::creation::{Indexing, meshgrid};
 pub use crate::routines::einsum::einsum;
@@ -60,6 +61,8 @@ pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
 #[derive(Clone)]
 pub struct Array {
     pub(crate) data: Data,
+    /// It shares this with its views. Only an array with storage has one.
+    pub(crate) history: Option<Arc<History>>,
     pub(crate) dtype: DType,
     pub(crate) shape: PerAxis<usize>,
     /// In elements. Unless the array is empty, each index leads to an element of the storage.

@@ -39,6 +39,7 @@ impl fmt::Debug for Array {
             is_hidden.then(|| format!("shape={}", Shape(&self.shape))),
             (!is_default || self.size() == 0).then(|| format!("dtype={}", self.dtype)),
             (self.device() != DeviceId::Cpu).then(|| format!("device='{}'", self.device())),
+            self.requires_grad().then(|| "requires_grad=True".to_owned()),
         ];
         let extras = Vec::from_iter(extras.into_iter().flatten()).join(", ");
         let last_line = text.rsplit('\n').next().map_or(0, str::len);

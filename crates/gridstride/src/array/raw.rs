@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use gridstride_kernels::elementwise::Op;
 use gridstride_lang::view::are_apart;
 pub use gridstride_runtime::Lender;
 use gridstride_runtime::Memory;
@@ -10,6 +9,9 @@ use gridstride_runtime::Memory;
 use super::layout::dense_strides;
 use super::storage::Storage;
 use super::{Array, Data, Operand, Result, eager, ensure, evaluate};
+pub use crate::autograd::mode::set_recording;
+use crate::autograd::{self, Pullback};
+pub use crate::routines::ops::{self, Op};
 use crate::sparse::planes;
 use crate::{Buffer, DType, Stream};
 
@@ -47,6 +49,7 @@ pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, lender: Lender) -> Re
     let is_writable = is_writable && are_apart(shape, &strides);
     let mut array = Array {
         data: Data::Places(stream.clone()),
+        history: Some(Arc::default()),
         dtype,
         shape: shape.into(),
         strides,
@@ -57,7 +60,7 @@ pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, lender: Lender) -> Re
     let start = address.wrapping_add_signed((reach.start * size as isize) as i64);
     // SAFETY: the caller's promise.
     let memory = unsafe { Memory::foreign(stream, start, reach.len() * size, lender) };
-    (array.data, array.origin) = (Data::Stored(Arc::new(Storage::new(memory))), -reach.start);
+    (array.data, array.origin) = (Data::Stored(Arc::new(Storage::foreign(memory))), -reach.start);
     Ok(array)
 }
 
@@ -69,6 +72,7 @@ pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, lender: Lender) -> Re
 /// `consumer` is a stream of the array's GPU.
 pub unsafe fn lend(array: &Array, consumer: Option<usize>) -> Result<u64> {
     let memory = &array.storage("export")?.memory;
+    autograd::note_escape(array);
     // SAFETY: the caller's promise.
     unsafe { memory.lend(consumer)? };
     Ok(array.address(if array.size() == 0 { 0 } else { array.origin }).expect("it has storage"))
@@ -138,4 +142,22 @@ pub fn from_parts(parts: &Buffer<f64>, stream: &Stream, is_complex: bool) -> Res
 /// The same view, which cannot be assigned to.
 pub fn read_only(array: Array) -> Array {
     Array { is_writable: false, ..array }
+}
+
+/// Makes a leaf of an array that came from [`Array::with_grad`], or makes that a constant again.
+pub fn set_leaf(array: &Array, is_leaf: bool) {
+    match &array.history {
+        Some(_) if is_leaf => array.become_leaf(),
+        history => drop(history.as_ref().map(|it| it.replace(None))),
+    }
+}
+
+/// Whether the array requires a gradient because it is a leaf, and not a view of one.
+pub fn is_leaf(array: &Array) -> bool {
+    array.is_leaf() && !array.is_view_of_tracked()
+}
+
+/// The gradients of a function's first result, which is one real number.
+pub fn grad_of_first(pullback: &Pullback) -> Result<Vec<Array>> {
+    pullback.grad_of_first()
 }

@@ -1,7 +1,7 @@
 //! The memory that views share, and the locks that keep a write apart from all other access.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use gridstride_kernels::by_dtype::Run;
 use gridstride_runtime::{Memory, PerProcess};
@@ -15,6 +15,8 @@ pub struct Storage {
     loans: PerProcess<RwLock<Loans>>,
     /// How often it has been locked for writing.
     writes: AtomicUsize,
+    /// Whether another library has lent it.
+    pub is_foreign: bool,
 }
 
 /// The borrows that users hold. Nothing waits for those, since it might be in their own thread.
@@ -33,7 +35,16 @@ pub enum Guard<'a> {
 impl Storage {
     #[inline]
     pub fn new(memory: Memory) -> Self {
-        Self { memory, loans: PerProcess::default(), writes: AtomicUsize::new(0) }
+        Self {
+            memory,
+            loans: PerProcess::default(),
+            writes: AtomicUsize::new(0),
+            is_foreign: false,
+        }
+    }
+
+    pub fn foreign(memory: Memory) -> Self {
+        Self { is_foreign: true, ..Self::new(memory) }
     }
 
     pub fn note_write(&self) {
@@ -125,6 +136,10 @@ impl Array {
                  views of its arguments, compute element by element, and close with reductions of one pass"
             ),
         }
+    }
+
+    pub(crate) fn shares_storage(&self, other: &Self) -> bool {
+        matches!((&self.data, &other.data), (Data::Stored(a), Data::Stored(b)) if Arc::ptr_eq(a, b))
     }
 
     /// A number that changes with each write to the storage.

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use gridstride_kernels::elementwise::{Instance, Op, Reduce};
+use gridstride_kernels::elementwise::{Instance, Reduce};
 
 use super::axes::has;
 use super::eager::Typing;
 use super::evaluate::{USERS, evaluate};
 use super::layout::dense_strides;
 use super::{Array, Axes, Data, Operand, PerAxis, Result, ensure};
+use crate::autograd::{is_recording, no_grad};
+use crate::routines::ops::{self, Op};
 use crate::{DType, Stream};
-
-/// The longest chain of operations. A longer one is a loop that should not be in one kernel.
-const MAX_DEPTH: usize = 1000;
 
 /// An operation that has been noted.
 pub struct Node {
@@ -21,7 +20,10 @@ pub struct Node {
     pub args: Vec<Term>,
     /// If it is a reduction, or depends on one.
     pub closes: Option<Closing>,
-    depth: usize,
+    /// Whether a gradient flows through it.
+    pub is_tracked: bool,
+    /// The length of the longest chain of operations that ends here.
+    pub depth: usize,
     /// The [`version`] of its arguments, when it was noted.
     version: usize,
 }
@@ -55,8 +57,9 @@ impl Drop for Node {
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum Kind {
-    Call(Instance),
+    Call(&'static Op, Instance),
     /// Rounds to the array's dtype.
     Convert,
     /// The elements that lie the second argument beyond those of the first.
@@ -65,13 +68,14 @@ pub enum Kind {
     Reduce(Reduce),
 }
 
+#[derive(Clone)]
 pub enum Term {
     Array(Array),
     Scalar(DType, [u64; 2]),
 }
 
 impl Term {
-    fn array(&self) -> Option<&Array> {
+    pub fn array(&self) -> Option<&Array> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }
 }
@@ -85,7 +89,7 @@ pub struct Closing {
 }
 
 impl Closing {
-    fn result(&self) -> PerAxis<usize> {
+    pub fn result(&self) -> PerAxis<usize> {
         let extent = |axis| {
             if has(self.reduced, axis) { self.keeps.then_some(1) } else { Some(self.shape[axis]) }
         };
@@ -153,20 +157,16 @@ pub fn call(op: &'static Op, operands: &[Operand<'_>], shape: &[usize]) -> Resul
             Ok(Term::Scalar(typing.params[position], typing.words(op, position, number)?))
         }
     });
-    note(
-        op.name,
-        Kind::Call(typing.instance),
-        terms.collect::<Result<_>>()?,
-        (shape, typing.instance.result),
-        None,
-    )
+    let stream = operands.iter().find_map(|it| it.array()).expect("there is an array").stream();
+    let (kind, result) = (Kind::Call(op, typing.instance), (stream, shape, typing.instance.result));
+    note(op.name, kind, terms.collect::<Result<_>>()?, result, None)
 }
 
-fn note(
+pub fn note(
     name: &str,
     kind: Kind,
     args: Vec<Term>,
-    (shape, dtype): (&[usize], DType),
+    (stream, shape, dtype): (&Stream, &[usize], DType),
     reduces: Option<Closing>,
 ) -> Result<Array> {
     let arrays = || args.iter().filter_map(Term::array);
@@ -182,16 +182,21 @@ fn note(
          broadcast, reduced again or combined with one over other axes"
     );
     let depth = 1 + nodes().map(|node| node.depth).max().unwrap_or(0);
-    ensure!(
-        depth <= MAX_DEPTH,
-        Fusion,
-        "{name}: a fused function chains at most {MAX_DEPTH} operations"
-    );
-    let stream = arrays().next().expect("an operation has an array").stream().clone();
-    let version = version(&args);
-    let node = Node { version, stream, kind, closes: reduces.or(closes.cloned()), args, depth };
+    let passes_on = |(k, term): (usize, &Term)| {
+        term.array().is_some_and(Array::requires_grad)
+            && match kind {
+                Kind::Call(op, _) => op.has_partial(k),
+                Kind::Gather => false,
+                Kind::Convert | Kind::Reduce(_) => true,
+            }
+    };
+    let is_tracked =
+        args.iter().enumerate().any(passes_on) && dtype.part().is_float() && is_recording();
+    let (version, stream, closes) = (version(&args), stream.clone(), reduces.or(closes.cloned()));
+    let node = Node { version, stream, kind, closes, args, is_tracked, depth };
     let (data, strides) = (Data::Computed(Arc::new(node)), dense_strides(shape)?);
-    Ok(Array { data, dtype, shape: shape.into(), strides, origin: 0, is_writable: false })
+    let shape = shape.into();
+    Ok(Array { data, history: None, dtype, shape, strides, origin: 0, is_writable: false })
 }
 
 impl Array {
@@ -207,6 +212,27 @@ impl Array {
         }
     }
 
+    /// Undoes [`traced`](Self::traced).
+    pub(crate) fn stored(mut self) -> Self {
+        if let Data::Argument(storage) = self.data {
+            self.data = Data::Stored(storage);
+        }
+        self
+    }
+
+    /// A traced array without axes, for a number.
+    pub(crate) fn constant(stream: &Stream, scalar: Term) -> Self {
+        let Term::Scalar(dtype, _) = scalar else { unreachable!("it is a number") };
+        note("constant", Kind::Convert, vec![scalar], (stream, &[], dtype), None)
+            .expect("it closes nothing")
+    }
+
+    /// The same computed values, through which no gradient flows.
+    pub(crate) fn untracked(&self) -> Self {
+        let same = [Operand::Array(self)];
+        no_grad(|| call(&ops::positive, &same, &self.shape)).expect("it is a float of this shape")
+    }
+
     pub(crate) fn node(&self) -> Option<&Node> {
         if let Data::Computed(node) = &self.data { Some(node) } else { None }
     }
@@ -216,6 +242,7 @@ impl Array {
         let (data, strides) = (Data::Places(stream.clone()), dense_strides(shape)?);
         Ok(Self {
             data,
+            history: None,
             dtype: DType::I64,
             shape: shape.into(),
             strides,
@@ -234,7 +261,8 @@ impl Array {
 
     /// Notes a conversion.
     pub(crate) fn converted(&self, dtype: DType) -> Result<Self> {
-        note("astype", Kind::Convert, vec![Term::Array(self.clone())], (&self.shape, dtype), None)
+        let result = (self.stream(), self.shape(), dtype);
+        note("astype", Kind::Convert, vec![Term::Array(self.clone())], result, None)
     }
 
     /// Notes a read of the elements that lie `offsets` beyond these.
@@ -244,7 +272,7 @@ impl Array {
     /// The offsets broadcast to this shape, and lead to elements of the storage.
     pub(crate) unsafe fn gathered(&self, offsets: &Self) -> Result<Self> {
         let args = vec![Term::Array(self.clone()), Term::Array(offsets.clone())];
-        note("index", Kind::Gather, args, (&self.shape, self.dtype), None)
+        note("index", Kind::Gather, args, (self.stream(), &self.shape, self.dtype), None)
     }
 
     /// Notes a reduction, whose result has this dtype. One that finds an index counts through the
@@ -264,6 +292,12 @@ impl Array {
             args.push(Term::Array(Self::places(self.stream(), &PerAxis::from_iter(extents))?));
         }
         let closing = Closing { shape: self.shape.clone(), reduced, keeps: axes.keeps };
-        note(name, Kind::Reduce(reduce), args, (&closing.result(), dtype), Some(closing))
+        note(
+            name,
+            Kind::Reduce(reduce),
+            args,
+            (self.stream(), &closing.result(), dtype),
+            Some(closing),
+        )
     }
 }

@@ -26,6 +26,7 @@ impl Array {
     /// Borrows the elements for kernels to read. `T` is the dtype. Until the borrow is dropped, a
     /// write to any view of the same storage is an error.
     pub fn read<T: HasDType>(&self) -> Result<Reading<'_, T>> {
+        crate::autograd::note_escape(self);
         Loan::new("read", self, false).map(Reading)
     }
 
@@ -33,6 +34,12 @@ impl Array {
     /// view of the same storage is an error.
     pub fn write<T: HasDType>(&self) -> Result<Writing<'_, T>> {
         self.check_writable("write")?;
+        ensure!(
+            !crate::autograd::records([self]),
+            Gradient,
+            "write: the array requires a gradient, which would miss what a kernel writes: write it \
+             under `no_grad`, or give a new array a `custom` gradient"
+        );
         Loan::new("write", self, true).map(Writing)
     }
 }

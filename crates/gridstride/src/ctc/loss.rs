@@ -9,8 +9,10 @@ use super::targets::{Labels, Targets};
 use crate::DType;
 use crate::array::storage::{locked, same_device};
 use crate::array::{Array, Result, Shape, ensure};
+use crate::autograd::Step;
 
 const NAME: &str = "ctc.loss";
+const ONCE: &str = "has no second derivative";
 
 /// How the items' losses make the result.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,16 +40,34 @@ impl LossOptions {
 }
 
 /// Minus the logarithm of the weight of all paths that spell the target: in `f64` for such scores,
-/// and else in `f32`.
+/// and else in `f32`. It has a gradient with respect to the scores, but no second derivative.
 pub fn loss(scores: &Scores<'_>, targets: &Targets<'_>, options: LossOptions) -> Result<Array> {
-    let work = |batch: &Batch, inputs: Inputs<'_>, wanted, out: Run<'_>| {
-        // SAFETY: as `forward` says.
-        Ok(unsafe { kernels::loss(batch.array.stream(), inputs, (wanted, false), out) }?)
-    };
-    Ok(forward(scores, targets, (options, None), work)?.0)
+    let step = Step::new(NAME, &[scores.array]);
+    let (loss, lattice) = with_lattice(scores, targets, (options, step.is_recorded()), None)?;
+    let Some(lattice) = lattice else { return Ok(loss) };
+    Ok(step.end(&loss, [scores.array], move |factors, [scores], _| {
+        let step = Step::new(NAME, &[scores, factors]);
+        // SAFETY: each element is written.
+        let gradient = unsafe { room_for_gradient(scores)? };
+        lattice.gradient_into(scores, factors, &gradient)?;
+        Ok(step.end_refusing(&gradient, ONCE))
+    }))
 }
 
-/// The [`loss`], and the gradient of its sum, which has the shape and the dtype of the scores.
+/// # Safety
+///
+/// As for [`Array::uninit`].
+unsafe fn room_for_gradient(scores: &Array) -> Result<Array> {
+    // SAFETY: the caller's promise.
+    let mut gradient = unsafe { Array::uninit(scores.stream(), scores.shape(), scores.dtype())? };
+    if scores.strides().last() == Some(&1) {
+        gradient.follow([(scores.shape(), scores.strides())].into_iter());
+    }
+    Ok(gradient)
+}
+
+/// The [`loss`], and the gradient of its sum, which has the shape and the dtype of the scores. Neither
+/// requires a gradient itself.
 pub fn loss_and_grad(
     scores: &Scores<'_>,
     targets: &Targets<'_>,
@@ -55,11 +75,7 @@ pub fn loss_and_grad(
 ) -> Result<(Array, Array)> {
     // SAFETY: as `forward` says. The gradient is new, and each of its elements is written.
     forward(scores, targets, (options, None), |batch, inputs, wanted, out| unsafe {
-        let (array, stream) = (scores.array, batch.array.stream());
-        let mut gradient = Array::uninit(stream, array.shape(), array.dtype())?;
-        if array.strides().last() == Some(&1) {
-            gradient.follow([(array.shape(), array.strides())].into_iter());
-        }
+        let (gradient, stream) = (room_for_gradient(scores.array)?, batch.array.stream());
         let rows = Batch { array: scores.layout.frames_first(NAME, &gradient)?, ..*batch };
         kernels::loss_and_gradient(stream, inputs, wanted, (out, rows.for_kernel()?))?;
         Ok(gradient)
@@ -73,6 +89,15 @@ pub fn loss_into(
     (options, wants_gradient): (LossOptions, bool),
     out: &Array,
 ) -> Result<Option<Lattice>> {
+    Ok(with_lattice(scores, targets, (options, wants_gradient), Some(out))?.1)
+}
+
+fn with_lattice(
+    scores: &Scores<'_>,
+    targets: &Targets<'_>,
+    (options, wants_gradient): (LossOptions, bool),
+    out: Option<&Array>,
+) -> Result<(Array, Option<Lattice>)> {
     let work = |batch: &Batch, inputs: Inputs<'_>, wanted, out: Run<'_>| {
         let Batch { array, are_logits, .. } = batch;
         // SAFETY: as `forward` says.
@@ -81,7 +106,7 @@ pub fn loss_into(
         let (shape, dtype, layout) = (array.shape().to_vec(), array.dtype(), scores.layout);
         Ok(saved.map(|saved| Lattice { saved, shape, dtype, layout, are_logits: *are_logits }))
     };
-    Ok(forward(scores, targets, (options, Some(out)), work)?.1)
+    forward(scores, targets, (options, out), work)
 }
 
 type Inputs<'a> = (kernels::Scores<'a>, kernels::Targets<'a>);

@@ -2,8 +2,10 @@
 
 use gridstride_dense::{self as dense, Outcome, Stack, Task};
 
+use super::gradients;
 use crate::array::promotion::inexact;
 use crate::array::{Array, Result, Shape, ensure, fail};
+use crate::autograd::Step;
 use crate::{DType, s};
 
 /// Matrices of the routine's own, which lie column by column. Each is the transpose of one of these.
@@ -86,20 +88,18 @@ pub fn order(name: &str, x: &Array) -> Result<usize> {
     Ok(rows)
 }
 
-pub fn adjoint(x: &Array) -> Result<Array> {
-    if x.dtype().is_complex() { x.conj()? } else { x.clone() }.matrix_transpose()
-}
-
 /// The lower triangular `L` with `x = L Lᴴ`, from the lower triangle of each positive definite matrix.
 /// If `is_upper`, the `U` with `x = Uᴴ U`, from the upper triangle.
 pub fn cholesky(x: &Array, is_upper: bool) -> Result<Array> {
     order("cholesky", x)?;
     if is_upper {
-        return adjoint(&cholesky(&adjoint(x)?, false)?);
+        return cholesky(&x.adjoint()?, false)?.adjoint();
     }
+    let step = Step::new("cholesky", &[x]);
     let factors = Columns::new("cholesky", x)?;
     factors.factorise_all("cholesky", Task::Cholesky, "is not positive definite")?;
-    factors.matrices()?.tril(0)?.astype(inexact(x.dtype()))
+    let lower = factors.matrices()?.tril(0)?.astype(inexact(x.dtype()))?;
+    Ok(step.end(&lower, [&lower], |g, [lower], _| gradients::cholesky(g, lower)))
 }
 
 /// How many columns Q has.
@@ -114,12 +114,12 @@ pub enum QrMode {
 /// `Q`, whose columns are orthonormal, and the upper triangular `R`, with `x = Q R`.
 pub fn qr(x: &Array, mode: QrMode) -> Result<(Array, Array)> {
     let ([rows, columns], dtype) = (x.matrix_shape("qr")?, inexact(x.dtype()));
+    let step = Step::new("qr", &[x]);
     let (inner, r) =
         (if mode == QrMode::Complete { rows } else { rows.min(columns) }, Columns::new("qr", x)?);
     let q = r.unitary([rows, inner])?;
     r.factorise_all("qr", Task::Qr(q.stack()), "cannot be factorised")?;
-    Ok((
-        q.matrices()?.astype(dtype)?,
-        r.matrices()?.index(s![..., ..inner, ..])?.triu(0)?.astype(dtype)?,
-    ))
+    let q = q.matrices()?.astype(dtype)?;
+    let r = r.matrices()?.index(s![..., ..inner, ..])?.triu(0)?.astype(dtype)?;
+    Ok(step.end_jointly([&q, &r], &[&q, &r], gradients::qr).into())
 }

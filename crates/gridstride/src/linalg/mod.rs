@@ -4,6 +4,7 @@
 //! give `F64`. Half types are factorised in `f32`, and on the host everything is in `f64`.
 
 mod factors;
+mod gradients;
 mod norms;
 mod solving;
 mod spectra;

@@ -6,7 +6,8 @@ use super::svdvals;
 use crate::DType;
 use crate::array::promotion::inexact;
 use crate::array::trace::fused;
-use crate::array::{self, Array, Axes, Result, fail, where_};
+use crate::array::{self, Array, ArrayLike, Axes, Result, fail, where_};
+use crate::routines::ops;
 use crate::routines::statistics::roomy;
 
 /// A norm of matrices.
@@ -34,7 +35,7 @@ pub fn vector_norm(x: &Array, axes: impl Into<Axes>, order: f64) -> Result<Array
                 0.0 => x.count_nonzero(axes),
                 1.0 => magnitudes(x)?.sum(axes),
                 2.0 if dtype == DType::F64 => euclidean(&magnitudes(x)?, &axes),
-                2.0 => magnitudes(x)?.square()?.sum(axes)?.sqrt(),
+                2.0 => magnitudes(x)?.square()?.sum(axes)?.norm_root(),
                 f64::INFINITY => array::maximum(extreme(Reduce::Max)?, 0),
                 _ => extreme(Reduce::Min),
             }?
@@ -43,12 +44,17 @@ pub fn vector_norm(x: &Array, axes: impl Into<Axes>, order: f64) -> Result<Array
     }
     x.storage(NAME)?;
     // The term that counts most becomes 1.
-    let extreme = vector_norm(x, Axes::kept(axes.clone()), f64::INFINITY.copysign(order))?;
+    let extreme =
+        vector_norm(&x.detach(), Axes::kept(axes.clone()), f64::INFINITY.copysign(order))?;
     let scales = where_(&(extreme.isfinite()? & array::greater(&extreme, 0))?, &extreme, 1)?;
     fused(NAME, [x], |[x]| {
-        let total = array::pow((magnitudes(x)? / &scales)?, order)?.sum(axes)?;
-        (array::pow(&total, order.recip())? * scales.reshaped(total.shape()))?.astype(dtype)
+        let total = power(&(magnitudes(x)? / &scales)?, order)?.sum(axes)?;
+        (power(&total, order.recip())? * scales.reshaped(total.shape()))?.astype(dtype)
     })
+}
+
+fn power(base: &Array, exponent: f64) -> Result<Array> {
+    array::eager::apply(&ops::norm_power, &[base.operand(), exponent.operand()])
 }
 
 /// No wider type holds the squares of doubles, so one pass adds them up at three scales (Blue, 1978).
@@ -56,12 +62,14 @@ fn euclidean(magnitudes: &Array, axes: &Axes) -> Result<Array> {
     const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
     /// Below this, squares that vanished may have mattered.
     const LEAST: f64 = 1e-140;
-    let at = |scale: f64| (magnitudes * scale)?.square()?.sum(axes.clone())?.sqrt()? / scale;
-    let plain = at(1.0)?;
+    let at = |x: &Array, scale: f64| (x * scale)?.square()?.sum(axes.clone())?.norm_root()? / scale;
+    let plain = at(magnitudes, 1.0)?;
+    // Where this one is not chosen, an infinity in it would still spoil the gradient.
+    let small = at(&where_(&array::less(magnitudes, LEAST)?, magnitudes, 0)?, SCALE)?;
     where_(
         &plain.isinf()?,
-        at(SCALE.recip())?,
-        where_(&array::less(&plain, LEAST)?, at(SCALE)?, plain)?,
+        at(magnitudes, SCALE.recip())?,
+        where_(&array::less(&plain, LEAST)?, small, plain)?,
     )
 }
 

@@ -3,10 +3,12 @@
 use gridstride_dense::Task;
 
 use super::factors::{Columns, order};
+use super::gradients;
 use crate::array::axes::broadcast;
 use crate::array::promotion::{double, inexact};
 use crate::array::storage::same_device;
 use crate::array::{self, Array, Result, Shape, ensure, matmul, promote_types, where_};
+use crate::autograd::Step;
 use crate::s;
 
 /// The `x` with `a x = b`, where `b` is one vector, or a stack of matrices that broadcasts with `a`.
@@ -14,7 +16,7 @@ pub fn solve(a: &Array, b: &Array) -> Result<Array> {
     solve_as("solve", a, b)
 }
 
-fn solve_as(name: &str, a: &Array, b: &Array) -> Result<Array> {
+fn solve_as(name: &'static str, a: &Array, b: &Array) -> Result<Array> {
     same_device(name, [a, b].into_iter())?;
     let sides = if b.ndim() == 1 { b.expand_dims(&[1])? } else { b.clone() };
     let ([rows, columns], dtype) =
@@ -27,12 +29,16 @@ fn solve_as(name: &str, a: &Array, b: &Array) -> Result<Array> {
         Shape(b.shape())
     );
     let stack = broadcast(name, [a.stack_shape(), sides.stack_shape()].into_iter())?;
+    let step = Step::new(name, &[a, &sides]);
     let solutions = Columns::copy_of(name, &sides.broadcast_stack(&stack)?, dtype)?;
     if columns > 0 {
         let factors = Columns::copy_of(name, &a.broadcast_stack(&stack)?, dtype)?;
         factors.factorise_all(name, Task::Solve(solutions.stack()), "is singular")?;
     }
-    if b.ndim() == 1 { solutions.vectors() } else { solutions.matrices() }?.astype(dtype)
+    let x = solutions.matrices()?.astype(dtype)?;
+    let saved = [a, &step.needed_by(0, &x)];
+    let [x] = step.end_jointly([&x], &saved, gradients::solve);
+    if b.ndim() == 1 { x.squeeze(&[-1]) } else { Ok(x) }
 }
 
 /// The inverse of each matrix.
@@ -87,15 +93,19 @@ fn sign_and_log(pivots: &Array) -> Result<[Array; 2]> {
 
 /// The determinant of each matrix.
 pub fn det(x: &Array) -> Result<Array> {
+    let step = Step::new("det", &[x]);
     let pivots = pivots("det", x)?;
     // The product is the more accurate, unless a part of it overflows or vanishes.
     let (product, [sign, log]) = (pivots.prod(-1)?, sign_and_log(&pivots)?);
     let is_sound = (product.isfinite()? & array::not_equal(&product, 0))?;
-    where_(&is_sound, product, (sign * log.exp())?)?.astype(inexact(x.dtype()))
+    let det = where_(&is_sound, product, (sign * log.exp())?)?.astype(inexact(x.dtype()))?;
+    Ok(step.end(&det, [x], |g, [x], _| gradients::det(g, x)))
 }
 
 /// The sign of each determinant, and the logarithm of its magnitude.
 pub fn slogdet(x: &Array) -> Result<(Array, Array)> {
+    let step = Step::new("slogdet", &[x]);
     let ([sign, log], dtype) = (sign_and_log(&pivots("slogdet", x)?)?, inexact(x.dtype()));
-    Ok((sign.astype(dtype)?, log.astype(dtype.real())?))
+    let (sign, log) = (sign.astype(dtype)?, log.astype(dtype.real())?);
+    Ok(step.end_jointly([&sign, &log], &[x, &sign], gradients::slogdet).into())
 }

@@ -2,11 +2,12 @@
 
 use gridstride_dense::Task;
 
-use super::factors::{Columns, adjoint, order};
-use super::vector_norm;
+use super::factors::{Columns, order};
+use super::{gradients, vector_norm};
 use crate::DType;
 use crate::array::promotion::inexact;
 use crate::array::{self, Array, Axes, Operand, Result, ensure, matmul, promote_types, where_};
+use crate::autograd::{Step, records};
 
 const DIVERGES: &str = "did not converge";
 
@@ -55,13 +56,15 @@ fn hermitian(name: &str, x: &Array, has_vectors: bool) -> Result<(Array, Columns
 /// The ascending eigenvalues of each Hermitian matrix, from its lower triangle, and a matrix whose
 /// columns are the eigenvectors.
 pub fn eigh(x: &Array) -> Result<(Array, Array)> {
+    let step = Step::new("eigh", &[x]);
     let (values, vectors) = hermitian("eigh", x, true)?;
-    Ok((values, vectors.matrices()?.astype(inexact(x.dtype()))?))
+    let results = [&values, &vectors.matrices()?.astype(inexact(x.dtype()))?];
+    Ok(step.end_jointly(results, &results, gradients::eigh).into())
 }
 
 /// The values of [`eigh`].
 pub fn eigvalsh(x: &Array) -> Result<Array> {
-    Ok(hermitian("eigvalsh", x, false)?.0)
+    Ok(if records([x]) { eigh(x)?.0 } else { hermitian("eigvalsh", x, false)?.0 })
 }
 
 fn general(name: &str, x: &Array, has_vectors: bool) -> Result<(Array, Option<Columns>)> {
@@ -80,16 +83,17 @@ fn general(name: &str, x: &Array, has_vectors: bool) -> Result<(Array, Option<Co
 /// The eigenvalues of each matrix, in no order, and a matrix whose columns are eigenvectors of unit
 /// length. Both are complex.
 pub fn eig(x: &Array) -> Result<(Array, Array)> {
+    let step = Step::new("eig", &[x]);
     let (values, vectors) = general("eig", x, true)?;
     let vectors = vectors.expect("they were asked for").matrices()?;
     let vectors =
         (&vectors / vector_norm(&vectors, Axes::kept(-2), 2.0))?.astype(values.dtype())?;
-    Ok((values, vectors))
+    Ok(step.end_jointly([&values, &vectors], &[&values, &vectors], gradients::eig).into())
 }
 
 /// The values of [`eig`].
 pub fn eigvals(x: &Array) -> Result<Array> {
-    Ok(general("eigvals", x, false)?.0)
+    Ok(if records([x]) { eig(x)?.0 } else { general("eigvals", x, false)?.0 })
 }
 
 /// The values, and if `is_full` says which, the two matrices of vectors.
@@ -131,14 +135,15 @@ fn singular(name: &str, x: &Array, is_full: Option<bool>) -> Result<(Array, Opti
 /// `U`, the descending singular values `S`, and `Vᴴ`, with `x = U diag(S) Vᴴ`. The two matrices are
 /// square if `is_full`, and else have only a vector for each value.
 pub fn svd(x: &Array, is_full: bool) -> Result<(Array, Array, Array)> {
+    let step = Step::new("svd", &[x]);
     let (values, vectors) = singular("svd", x, Some(is_full))?;
     let [u, vh] = vectors.expect("they were asked for");
-    Ok((u, values, vh))
+    Ok(step.end_jointly([&u, &values, &vh], &[&u, &values, &vh], gradients::svd).into())
 }
 
 /// The values of [`svd`].
 pub fn svdvals(x: &Array) -> Result<Array> {
-    Ok(singular("svdvals", x, None)?.0)
+    Ok(if records([x]) { svd(x, false)?.1 } else { singular("svdvals", x, None)?.0 })
 }
 
 /// Whether each singular value is above `rtol` times the greatest.
@@ -157,14 +162,17 @@ fn count(x: &Array, values: &Array, rtol: Option<Operand<'_>>) -> Result<Array> 
 /// The number of singular values above `rtol` times the greatest. That is one number or one for each
 /// matrix, and by default the longer side times the dtype's epsilon.
 pub fn matrix_rank(x: &Array, rtol: Option<Operand<'_>>) -> Result<Array> {
-    count(x, &singular("matrix_rank", &x.astype(x.dtype().wide())?, None)?.0, rtol)?.sum(-1)
+    count(x, &singular("matrix_rank", &x.detach().astype(x.dtype().wide())?, None)?.0, rtol)?
+        .sum(-1)
 }
 
 /// The pseudo-inverse of each matrix, from the singular values that [`matrix_rank`] counts.
 pub fn pinv(x: &Array, rtol: Option<Operand<'_>>) -> Result<Array> {
     x.matrix_shape("pinv")?;
+    let step = Step::new("pinv", &[x]);
     let (u, values, vh) = svd(&x.astype(x.dtype().wide())?, false)?;
     let inverses = where_(&count(x, &values, rtol)?, values.reciprocal()?, 0)?;
-    matmul(&(adjoint(&vh)? * inverses.expand_dims(&[-2]))?, &adjoint(&u)?)?
-        .astype(inexact(x.dtype()))
+    let inverse = matmul(&(vh.adjoint()? * inverses.expand_dims(&[-2]))?, &u.adjoint()?)?
+        .astype(inexact(x.dtype()))?;
+    Ok(step.end(&inverse, [x, &inverse], |g, saved, _| gradients::pinv(g, saved)))
 }

@@ -6,6 +6,7 @@ use crate::array::promotion::{Kind, inexact};
 use crate::array::storage::{reading, same_device};
 use crate::array::trace::{fuse_as, fused};
 use crate::array::{self, Array, Result, Shape, Side, ensure, promote_types, where_};
+use crate::autograd::Step;
 use crate::{DType, s};
 
 /// The bins of a histogram. Each includes its lower edge, and the last also its upper one.
@@ -49,10 +50,13 @@ impl Array {
         match weights.map(|weights| self.weights("bincount", weights)).transpose()? {
             _ if self.size() == 0 => {}
             Some(weights) => {
+                let step = Step::new("bincount", &[&weights]);
                 // SAFETY: nothing else has the totals, and the kernel checks the indices again.
                 reading("bincount", [&indices, &weights], |[indices, weights]| unsafe {
-                    by_dtype::weighted_bincount(self.stream(), indices, weights, totals.run())
-                })?
+                    by_dtype::scatter_add(self.stream(), indices, (weights, 1), totals.run())
+                })?;
+                return Ok(step
+                    .end(&totals, [&indices], |gradient, [indices], _| gradient.take(indices, 0)));
             }
             // SAFETY: as above.
             None => reading("bincount", [&indices], |[indices]| unsafe {

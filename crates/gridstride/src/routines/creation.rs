@@ -22,6 +22,10 @@ impl Array {
         Self::allocated(stream, shape, dtype, Memory::zeros)
     }
 
+    pub(crate) fn zeros_like(&self) -> Result<Self> {
+        Self::zeros(self.stream(), &self.shape, self.dtype)
+    }
+
     /// Ones.
     pub fn ones(stream: &Stream, shape: &[usize], dtype: DType) -> Result<Self> {
         Self::full(stream, shape, 1, dtype)

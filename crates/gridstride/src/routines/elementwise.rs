@@ -1,9 +1,9 @@
 //! The element-wise routines: a method for each operation with one operand, and a function for each
 //! with two.
 
-use gridstride_kernels::elementwise::{Op, ops};
 use gridstride_kernels::for_each_op;
 
+use super::ops::{self, Op};
 use crate::DType;
 use crate::array::promotion::Kind;
 use crate::array::trace::fused;
@@ -62,7 +62,7 @@ macro_rules! binary {
 }
 
 macro_rules! routines {
-    ($($(#[$doc:meta])* $name:ident $args:tt $rule:ident $bodies:tt)*) => {
+    ($($(#[$doc:meta])* $name:ident $args:tt $rule:ident $bodies:tt $partials:tt)*) => {
         /// Element-wise operations. The operand is called `x`.
         impl Array {
             $(unary!($(#[$doc])* $name $args);)*
@@ -105,6 +105,11 @@ pub fn from_parts(re: impl ArrayLike, im: impl ArrayLike) -> Result<Array> {
 }
 
 impl Array {
+    /// The complex conjugate, which for a real array is that itself.
+    pub(crate) fn conjugated(&self) -> Result<Self> {
+        if self.dtype.is_complex() { self.conj() } else { Ok(self.clone()) }
+    }
+
     /// The elements, raised to `min` and then lowered to `max`. They keep their dtype, unless they are
     /// integers and a bound is a float.
     pub fn clip(&self, min: Option<Operand<'_>>, max: Option<Operand<'_>>) -> Result<Self> {

@@ -2,9 +2,8 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use gridstride_kernels::elementwise::ops;
-
-use super::gather::{Lookup, Selection};
+use super::ops;
+use super::selection::{Lookup, Selection};
 use crate::DType;
 use crate::array::{Array, ArrayLike, Operand, PerAxis, Result, Shape, eager, ensure, fail};
 
@@ -118,6 +117,7 @@ fn bounds(start: Option<isize>, stop: Option<isize>, step: isize, extent: usize)
     (first, (((end - first) * step.signum()).max(0) as usize).div_ceil(step.unsigned_abs()))
 }
 
+#[allow(clippy::large_enum_variant, reason = "it is taken apart at once")]
 enum Indexed {
     View(Array),
     Selection(Selection),
@@ -219,7 +219,7 @@ impl Array {
         let groups =
             index.chunk_by(|a, b| is_lookup(a) == is_lookup(b)).filter(|it| is_lookup(&it[0]));
         let place = before.filter(|_| groups.count() == 1).unwrap_or(0);
-        Selection::new("index", &view, place, &lookups).map(Indexed::Selection)
+        Selection::new("index", [self, &view], place, &lookups).map(Indexed::Selection)
     }
 
     fn lookups(&self, axis: usize, array: &Self) -> Result<Vec<Lookup>> {

@@ -2,6 +2,7 @@
 
 use crate::array::storage::same_device;
 use crate::array::{Array, Index, PerAxis, Result, Shape, Side, axes, ensure, fail, result_type};
+use crate::autograd::Step;
 use crate::{DType, s};
 
 /// The arrays one after the other along `axis`, in the dtype that they promote to.
@@ -24,13 +25,17 @@ pub fn concat(arrays: &[Array], axis: isize) -> Result<Array> {
     }
     let dtype =
         result_type(&Vec::from_iter(arrays.iter().map(Array::dtype)), &[]).unwrap_or(first.dtype);
+    let step = Step::new("concat", &Vec::from_iter(arrays));
     // SAFETY: the parts cover it.
     let out = unsafe { Array::uninit(first.stream(), &shape, dtype)? };
-    arrays.iter().try_fold(0, |start, array| {
-        let end = start + array.shape[axis];
-        out.index_axis(axis, Index::from(start..end))?.assign(array).map(|()| end)
-    })?;
-    Ok(out)
+    let mut cuts = vec![0];
+    for (position, array) in arrays.iter().enumerate() {
+        cuts.push(cuts[position] + array.shape[axis]);
+    }
+    let part =
+        move |whole: &Array, k: usize| whole.index_axis(axis, Index::from(cuts[k]..cuts[k + 1]));
+    arrays.iter().enumerate().try_for_each(|(k, array)| part(&out, k)?.assign(array))?;
+    Ok(step.end(&out, [], move |gradient, [], k| part(gradient, k)))
 }
 
 /// The arrays, which have one shape, one after the other along a new axis.

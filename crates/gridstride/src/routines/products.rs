@@ -8,12 +8,50 @@ use crate::array::axes::{broadcast, resolve_all};
 use crate::array::storage::{locked, same_device};
 use crate::array::trace::fused;
 use crate::array::{Array, PerAxis, Result, Shape, ensure, fail, promote_types};
+use crate::autograd::Step;
 
 /// The products of two stacks of matrices, which broadcast. A vector is a row on the left and a column
 /// on the right, and loses that axis again.
 ///
 /// Half types are summed in `f32`, and `f32` is never computed as TF32.
 pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
+    let step = Step::new("matmul", &[a, b]);
+    let product = multiply(a, b)?;
+    if !step.is_recorded() {
+        return Ok(product);
+    }
+    let saved = [&step.needed_by(1, a), &step.needed_by(0, b)];
+    Ok(step.end(&product, saved, gradient_of_factor))
+}
+
+fn gradient_of_factor(gradient: &Array, [a, b]: [&Array; 2], factor: usize) -> Result<Array> {
+    let (left, right) = as_matrices(a, b)?;
+    let lost = [(a.ndim() == 1).then_some(-2), (b.ndim() == 1).then_some(-1)];
+    let gradient = gradient.expand_dims(&PerAxis::from_iter(lost.into_iter().flatten()))?;
+    let (own, first, second) = match factor {
+        0 => (left, gradient, right.adjoint()?),
+        // One matrix on the right gets the sum over the stack from a single product.
+        _ if right.ndim() == 2 => (right, left.as_rows()?.adjoint()?, gradient.as_rows()?),
+        _ => (right, left.adjoint()?, gradient),
+    };
+    // That of a transposed factor is transposed too, and so lies like the array behind that.
+    let product = match own.strides[..] {
+        [.., 1, across] if across != 1 => {
+            matmul(&second.matrix_transpose()?, &first.matrix_transpose()?)?.matrix_transpose()?
+        }
+        _ => matmul(&first, &second)?,
+    };
+    if factor == 1 && b.ndim() == 1 { product.squeeze(&[-1]) } else { Ok(product) }
+}
+
+/// A vector is a row on the left, and a column on the right.
+fn as_matrices(a: &Array, b: &Array) -> Result<(Array, Array)> {
+    let matrix =
+        |x: &Array, axis| if x.ndim() == 1 { x.expand_dims(&[axis]) } else { Ok(x.clone()) };
+    Ok((matrix(a, 0)?, matrix(b, 1)?))
+}
+
+fn multiply(a: &Array, b: &Array) -> Result<Array> {
     let refuse = |reason| {
         fail!(
             Shape,
@@ -27,8 +65,7 @@ pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
     }
     same_device("matmul", [a, b].into_iter())?;
     a.storage("matmul").and(b.storage("matmul"))?;
-    let left = if a.ndim() == 1 { a.expand_dims(&[0])? } else { a.clone() };
-    let right = if b.ndim() == 1 { b.expand_dims(&[1])? } else { b.clone() };
+    let (left, right) = as_matrices(a, b)?;
     let ([rows, terms], [inner, columns]) =
         (left.matrix_shape("matmul")?, right.matrix_shape("matmul")?);
     if terms != inner {
@@ -83,6 +120,17 @@ impl Array {
         &self.shape[..self.ndim().saturating_sub(2)]
     }
 
+    /// The conjugate transpose of each matrix.
+    pub(crate) fn adjoint(&self) -> Result<Self> {
+        self.conjugated()?.matrix_transpose()
+    }
+
+    /// The lines along the last axis, as the rows of one matrix.
+    pub(crate) fn as_rows(&self) -> Result<Self> {
+        let (len, others) = self.shape.split_last().expect("it has an axis");
+        self.reshaped(&[others.iter().product(), *len])
+    }
+
     pub(crate) fn broadcast_stack(&self, stack: &[usize]) -> Result<Self> {
         self.broadcast_to(&[stack, &self.shape[self.stack_shape().len()..]].concat())
     }
@@ -99,7 +147,7 @@ pub fn vecdot(a: &Array, b: &Array, axis: isize) -> Result<Array> {
         Shape(&b.shape)
     );
     fused("vecdot", [a, b], |[a, b]| {
-        let terms = if a.dtype.is_complex() { a.conj()? * b } else { a * b }?;
+        let terms = (a.conjugated()? * b)?;
         terms.sum_as(own as isize - a.ndim() as isize, terms.dtype)
     })
 }

@@ -2,10 +2,11 @@
 
 use gridstride_kernels::elementwise::Reduce;
 
-use crate::DType;
+use crate::array::axes::{axes_where, has};
 use crate::array::promotion::of_total;
 use crate::array::trace::fused;
 use crate::array::{self, Array, Axes, Result, Shape, ensure, where_};
+use crate::{DType, s};
 
 /// Reductions. Half types are combined in `f32`, and the bits are the same in every run.
 impl Array {
@@ -150,4 +151,29 @@ impl Array {
         );
         fused(name, [self], |[x]| array::equal(x, &extreme)?.argmax(axes))
     }
+}
+
+/// Traces each element's share in the gradient of an extreme over the axes in `mask`. Equal ones
+/// have equal shares.
+pub fn shares_of_extreme(x: &Array, reduce: Reduce, mask: u64) -> Result<Array> {
+    let axes = Axes::kept(&axes_where(x.ndim(), |axis| has(mask, axis))[..]);
+    let x = x.detach().astype(x.dtype.wide())?;
+    let extreme = x.reduced("gradient", reduce, &axes, x.dtype)?.evaluated("gradient")?;
+    let is_extreme = (array::equal(&x, extreme)? | x.isnan())?;
+    let count = is_extreme.sum(axes)?.astype(x.dtype)?.evaluated("gradient")?;
+    is_extreme / count
+}
+
+/// For each element, the product of the others over the axes in `mask`. It divides by nothing, so it
+/// and its own gradients are right at zeros.
+pub fn cofactors(x: &Array, mask: u64) -> Result<Array> {
+    let axes = axes_where(x.ndim(), |axis| has(mask, axis));
+    let last = Vec::from_iter(-(axes.len() as isize)..0);
+    let moved = x.astype(x.dtype.wide())?.evaluated("gradient")?.moveaxis(&axes, &last)?;
+    let (others, reduced) = moved.shape.split_at(x.ndim() - axes.len());
+    let lines = moved.reshaped(&[others.iter().product(), reduced.iter().product()])?;
+    let before = |lines: &Array| lines.cumulative_prod(1, true)?.index(s![.., ..-1]);
+    (before(&lines)? * before(&lines.flip(1)?)?.flip(1))?
+        .reshaped(&moved.shape)?
+        .moveaxis(&last, &axes)
 }

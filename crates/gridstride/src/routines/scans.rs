@@ -1,11 +1,14 @@
 //! Running totals and differences along an axis.
 
+use std::ops::Range;
+
 use gridstride_kernels::by_dtype::{cumulate, cumulated_dtype};
 
 use crate::DType;
-use crate::array::promotion::of_total;
+use crate::array::promotion::{double, of_total};
 use crate::array::storage::reading;
 use crate::array::{self, Array, Index, Result, Shape, concat, ensure, fail};
+use crate::autograd::Step;
 
 impl Array {
     /// The sums so far along `axis`, after a first one of nothing if `has_initial`. Those of integers
@@ -21,7 +24,7 @@ impl Array {
 
     fn cumulated(
         &self,
-        name: &str,
+        name: &'static str,
         multiplies: bool,
         axis: isize,
         has_initial: bool,
@@ -29,6 +32,7 @@ impl Array {
         let (position, dtype) = (self.axis(name, axis)?, cumulated_dtype(self.dtype, multiplies));
         let (before, rest) = self.shape.split_at(position);
         let shape = [before.iter().product(), rest[0], rest[1..].iter().product()];
+        let step = Step::new(name, &[self]);
         // SAFETY: the scan writes each element, and nothing else has them.
         let totals = unsafe {
             let totals = Self::uninit(self.stream(), &self.shape, dtype)?;
@@ -36,6 +40,12 @@ impl Array {
                 cumulate(self.stream(), x, shape, multiplies, totals.run())
             })?;
             totals.astype(of_total(self.dtype))?
+        };
+        let totals = match multiplies {
+            true => step.end(&totals, [self], move |g, [x], _| gradient_of_products(g, x, axis)),
+            false => step.end(&totals, [], move |g, [], _| {
+                g.flip(axis)?.cumulative_sum(axis, false)?.flip(axis)
+            }),
         };
         if !has_initial {
             return Ok(totals);
@@ -57,6 +67,21 @@ impl Array {
     }
 }
 
+/// The product before each element, times `s[i] = g[i] + x[i + 1] s[i + 1]`. It divides by nothing, so
+/// it is right at zeros.
+fn gradient_of_products(g: &Array, x: &Array, axis: isize) -> Result<Array> {
+    let x = x.conjugated()?.astype(double(x.dtype))?;
+    let maps = [x.roll(-1, axis)?.flip(axis)?, g.astype(x.dtype)?.flip(axis)?];
+    let sums = associative_scan(&maps, axis, |earlier, later| {
+        Ok::<_, array::Error>(vec![
+            (&earlier[0] * &later[0])?,
+            (&earlier[1] * &later[0] + &later[1])?,
+        ])
+    })?;
+    let before = x.cumulative_prod(axis, true)?;
+    before.index_axis(x.axis("cumulative_prod", axis)?, Index::from(..-1))? * sums[1].flip(axis)
+}
+
 /// Scans along `axis` with your own associative operator, which need not commute.
 ///
 /// An item is one element of each of the `arrays`. `combine` gets many earlier items and as many later
@@ -71,24 +96,47 @@ pub fn associative_scan<E: From<array::Error>>(
 ) -> Result<Vec<Array>, E> {
     let axis = scanned_axis(arrays, axis)?;
     // Half types are combined in `f32`, and rounded once.
-    let totals = arrays.iter().map(|it| it.copy_as(it.dtype.wide())).collect::<Result<Vec<_>>>()?;
-    let (len, levels) = (totals[0].shape[axis], totals[0].shape[axis].max(1).ilog2());
-    // Brent and Kung's two sweeps: up through ever longer blocks, and down to what lies between them.
-    let up = (0..levels).map(|level| (1_usize << level, (2 << level) - 1));
-    let down = (0..levels).rev().map(|level| (1 << level, (3 << level) - 1));
-    for (distance, first) in up.chain(down).filter(|(_, first)| *first < len) {
-        let part = |range: std::ops::Range<usize>| {
-            let index = Index::from(range).step_by(2 * distance as isize);
-            totals.iter().map(|it| it.index_axis(axis, index.clone())).collect::<Result<Vec<_>>>()
-        };
-        let later = part(first..len)?;
-        store(&later, combine(&part(first - distance..len - distance)?, &later)?)?;
-    }
+    let items = arrays.iter().map(|it| it.astype(it.dtype.wide())).collect::<Result<Vec<_>>>()?;
+    let totals = scanned(&items, axis, &mut combine)?;
     Ok(totals
         .iter()
         .zip(arrays)
-        .map(|(total, array)| total.astype(array.dtype))
+        .map(|(total, it)| total.astype(it.dtype))
         .collect::<Result<_>>()?)
+}
+
+type Combine<'a, E> = &'a mut dyn FnMut(&[Array], &[Array]) -> Result<Vec<Array>, E>;
+
+/// Brent and Kung's scan: that of the pairs gives every other total, and one more step the rest. What
+/// the operator has seen is never written, since its gradient may need that.
+fn scanned<E: From<array::Error>>(
+    items: &[Array],
+    axis: usize,
+    combine: Combine<'_, E>,
+) -> Result<Vec<Array>, E> {
+    let len = items[0].shape[axis];
+    let part = |arrays: &[Array], range: Range<usize>, step| {
+        let index = Index::from(range).step_by(step);
+        arrays.iter().map(|it| it.index_axis(axis, index.clone())).collect::<Result<Vec<_>>>()
+    };
+    let totals = items.iter().map(Array::copy).collect::<Result<Vec<_>>>()?;
+    let store = |first, values: &[Array]| {
+        part(&totals, first..len, 2)?
+            .iter()
+            .zip(values)
+            .try_for_each(|(place, it)| place.assign(it))
+    };
+    if len > 1 {
+        let later = part(items, 1..len, 2)?;
+        let pairs = fitting(combine(&part(items, 0..len - 1, 2)?, &later)?, &later)?;
+        let odd = scanned(&pairs, axis, combine)?;
+        store(1, &odd)?;
+        if len > 2 {
+            let later = part(items, 2..len, 2)?;
+            store(2, &fitting(combine(&part(&odd, 0..(len - 1) / 2, 1)?, &later)?, &later)?)?;
+        }
+    }
+    Ok(totals)
 }
 
 fn scanned_axis(arrays: &[Array], axis: isize) -> Result<usize> {
@@ -105,7 +153,8 @@ fn scanned_axis(arrays: &[Array], axis: isize) -> Result<usize> {
     Ok(axis)
 }
 
-fn store(places: &[Array], mut results: Vec<Array>) -> Result<()> {
+/// What the operator gave, as arrays like those that it got.
+fn fitting(results: Vec<Array>, places: &[Array]) -> Result<Vec<Array>> {
     ensure!(
         results.len() == places.len(),
         Value,
@@ -113,7 +162,7 @@ fn store(places: &[Array], mut results: Vec<Array>) -> Result<()> {
         results.len(),
         places.len()
     );
-    for (result, place) in results.iter_mut().zip(places) {
+    for (result, place) in results.iter().zip(places) {
         ensure!(
             result.shape == place.shape && array::can_cast(result.dtype, place.dtype),
             Value,
@@ -123,10 +172,6 @@ fn store(places: &[Array], mut results: Vec<Array>) -> Result<()> {
             place.dtype,
             Shape(&place.shape)
         );
-        // It may be one of the operands, which an earlier result is about to replace.
-        if places.iter().any(|it| it.may_overlap(result)) {
-            *result = result.copy()?;
-        }
     }
-    places.iter().zip(results).try_for_each(|(place, result)| place.assign(result))
+    results.iter().zip(places).map(|(result, place)| result.astype(place.dtype)).collect()
 }

@@ -5,6 +5,7 @@ use gridstride_kernels::by_dtype::{self, Run, key_dtype};
 use crate::DType;
 use crate::array::storage::reading;
 use crate::array::{Array, PerAxis, Result, Shape, ensure, promote_types};
+use crate::autograd::records;
 
 /// Which end comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,7 @@ impl Array {
         work: impl FnOnce(Run<'_>, [usize; 2], [Run<'_>; N]) -> crate::Result<()>,
     ) -> Result<[Self; N]> {
         let (last, key) = (self.ndim() as isize - 1, key_dtype(self.dtype));
-        let keys = self.moveaxis(&[self.axis(name, axis)? as isize], &[last])?;
+        let keys = self.detach().moveaxis(&[self.axis(name, axis)? as isize], &[last])?;
         keys.storage(name)?;
         let (&extent, others) = keys.shape.split_last().expect("it has the axis");
         let shape = PerAxis::from_iter(others.iter().copied().chain([len.unwrap_or(extent)]));
@@ -58,7 +59,7 @@ impl Array {
 
     /// The elements of each line along `axis`, in order. Complex ones go by their real parts first.
     pub fn sort(&self, axis: isize, order: SortOrder) -> Result<Self> {
-        if self.dtype.is_complex() {
+        if self.dtype.is_complex() || records([self]) {
             return self.take_along_axis(&self.argsort(axis, order)?, axis);
         }
         // SAFETY: the runs are the routine's own, or locked.
@@ -121,7 +122,8 @@ impl Array {
                 )
             },
         )?;
-        Ok(results.into())
+        let [values, indices] = results;
+        Ok((if records([self]) { self.take_along_axis(&indices, axis)? } else { values }, indices))
     }
 
     /// For each of the `values`, the index at which it would go into this ascending vector.

@@ -39,6 +39,11 @@ impl Array {
             / where_(&array::greater(&count, 0)?, count, f64::NAN)
     }
 
+    /// The square root, with no gradient at zero.
+    pub(crate) fn norm_root(&self) -> Result<Self> {
+        array::eager::apply(&super::ops::norm_root, &[array::Operand::Array(self)])
+    }
+
     fn mean_as(&self, name: &'static str, over: (&Axes, Counted), dtype: DType) -> Result<Self> {
         fused(name, [self], |[x]| {
             x.average(name, x.astype(roomy(x.dtype))?, over, 0.0)?.astype(dtype)
@@ -57,6 +62,11 @@ impl Array {
         let mean = self.mean_as(name, (&Axes::kept(axes.clone()), counted), roomy(self.dtype))?;
         fused(name, [self], |[x]| {
             let gaps = (x - mean)?;
+            // A NaN that does not count must not reach the gradient either.
+            let gaps = match counted {
+                Counted::Numbers => where_(&x.isnan()?, 0, gaps)?,
+                Counted::All => gaps,
+            };
             let squares = if gaps.dtype.is_complex() {
                 (gaps.real()?.square()? + gaps.imag()?.square())?
             } else {
@@ -78,7 +88,7 @@ impl Array {
 
     /// The square root of [`var`](Self::var).
     pub fn std(&self, axes: impl Into<Axes>, correction: f64) -> Result<Self> {
-        self.spread("std", (&axes.into(), Counted::All), correction, Self::sqrt)
+        self.spread("std", (&axes.into(), Counted::All), correction, Self::norm_root)
     }
 
     /// The mean of the elements that are not NaN.
@@ -93,7 +103,7 @@ impl Array {
 
     /// The square root of [`nanvar`](Self::nanvar).
     pub fn nanstd(&self, axes: impl Into<Axes>, correction: f64) -> Result<Self> {
-        self.spread("nanstd", (&axes.into(), Counted::Numbers), correction, Self::sqrt)
+        self.spread("nanstd", (&axes.into(), Counted::Numbers), correction, Self::norm_root)
     }
 
     /// `log(sum(exp(self)))`.
@@ -103,7 +113,7 @@ impl Array {
         self.storage(NAME)?;
         let (axes, dtype) = (axes.into(), inexact(self.dtype));
         let shift = fused(NAME, [self], |[x]| {
-            let most = x.astype(dtype.wide())?.reduced(
+            let most = x.detach().astype(dtype.wide())?.reduced(
                 NAME,
                 Reduce::Max,
                 &Axes::kept(axes.clone()),

@@ -6,6 +6,7 @@ use crate::DType;
 use crate::array::storage::{locked, same_device};
 use crate::array::trace::Term;
 use crate::array::{Array, ArrayLike, Operand, Result, ensure};
+use crate::autograd::no_grad;
 
 impl Array {
     /// A copy whose last index runs fastest.
@@ -50,7 +51,21 @@ impl Array {
 
     /// Sets the elements to `value`, which is broadcast and converted. It may share elements with them.
     pub fn assign(&self, value: impl ArrayLike) -> Result<()> {
-        let Some(value) = self.assignable("assign", value.operand())? else { return Ok(()) };
+        let value = value.operand();
+        if !self.records_write("assign", value.array())? {
+            return self.overwrite(value);
+        }
+        let source = value.array().map(|it| it.without_leading_ones(self.ndim())).transpose()?;
+        // Python stores `x[i]` again after `x[i] += y`.
+        if source.as_ref().is_some_and(|it| it.is_twin(self)) {
+            return Ok(());
+        }
+        no_grad(|| self.overwrite(value))?;
+        self.note_write("assign", source.as_ref())
+    }
+
+    fn overwrite(&self, value: Operand<'_>) -> Result<()> {
+        let Some(value) = self.assignable("assign", value)? else { return Ok(()) };
         if let Term::Array(from) = &value
             && (from.dtype, &from.shape) == (self.dtype, &self.shape)
             && from.strides != self.strides

@@ -1,7 +1,10 @@
 //! Other views of the same elements.
 
+use std::sync::Arc;
+
 use crate::array::axes::{broadcast, broadcasts_to, has, resolve_all};
 use crate::array::{Array, Axes, PerAxis, Result, Shape, dense_strides, ensure, fail};
+use crate::autograd::is_recording;
 
 impl Array {
     /// The view with these axes, each an extent and a stride, which starts `shift` elements further.
@@ -19,8 +22,10 @@ impl Array {
         let (shape, strides): (PerAxis<_>, _) = axes.into_iter().unzip();
         dense_strides(&shape)?;
         let origin = if shape.contains(&0) { self.origin } else { self.origin + shift };
+        let is_cut_off = self.requires_grad() && !is_recording();
         Ok(Self {
             data: self.data.clone(),
+            history: if is_cut_off { Some(Arc::default()) } else { self.history.clone() },
             dtype: self.dtype,
             shape,
             strides,

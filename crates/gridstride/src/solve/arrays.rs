@@ -2,8 +2,11 @@
 
 use gridstride_sparse::krylov::batch::{self, Limits, Outcome};
 
-use super::{Control, Info, Method, Params, Precision, Preconditioner, Progress, Reason, Solver};
+use super::{
+    Control, Info, Method, Params, Precision, Preconditioner, Progress, Reason, Solver, adjoint,
+};
 use crate::array::{Index, Result, Shape, ensure, stack};
+use crate::autograd::no_grad;
 use crate::sparse::{CsrArray, planes};
 use crate::{Array, Buffer, DType, Offsets};
 
@@ -15,13 +18,26 @@ impl Solver<'_> {
     /// `x` as `F64` or `C128`, and how each column went. A complex `b` needs a complex operator.
     ///
     /// With a small matrix and the default options, all columns take one launch, and the `monitor`
-    /// hears only of those that fail there.
+    /// hears only of those that fail there. `x` has [gradients](crate::autograd) with respect to `b`
+    /// and to the matrix's values.
     pub fn solve_array(
         &mut self,
         b: &Array,
         x0: Option<&Array>,
         params: &Params,
         mut monitor: impl FnMut(Progress<'_>) -> Control,
+    ) -> Result<(Array, Vec<Info>)> {
+        let (a, adjoint) = (self.a.matrix(), adjoint::solver(self.options));
+        let forward = || no_grad(|| self.solve_columns(b, x0, params, &mut monitor));
+        adjoint::recorded(a, (b, params), forward, adjoint)
+    }
+
+    fn solve_columns(
+        &mut self,
+        b: &Array,
+        x0: Option<&Array>,
+        params: &Params,
+        mut monitor: &mut dyn FnMut(Progress<'_>) -> Control,
     ) -> Result<(Array, Vec<Info>)> {
         let stream = self.a.stream();
         let is_complex = self.a.is_complex();
@@ -123,15 +139,17 @@ pub fn solve_batch(
         Shape(b.shape())
     );
     let a = if b.dtype().is_complex() { &a.astype(DType::C128)? } else { a };
-    let b = planes::to_buffer(&planes::split(&b.to_device(a.stream())?, a.is_complex(), 1)?)?;
-    let mut x = Buffer::zeros(a.stream(), b.len())?;
-    let infos = in_one_launch(
-        a,
-        &Vec::from_iter(sizes.iter().map(|it| it * a.parts())),
-        (&b, &mut x),
-        params,
-    )?;
-    Ok((planes::join(x, &[rows], a.is_complex(), 1)?, infos))
+    let forward = || {
+        let b = planes::to_buffer(&planes::split(&b.to_device(a.stream())?, a.is_complex(), 1)?)?;
+        let mut x = Buffer::zeros(a.stream(), b.len())?;
+        let sizes = Vec::from_iter(sizes.iter().map(|it| it * a.parts()));
+        let infos = in_one_launch(a, &sizes, (&b, &mut x), params)?;
+        Ok((planes::join(x, &[rows], a.is_complex(), 1)?, infos))
+    };
+    let sizes = sizes.to_vec();
+    adjoint::recorded(Some(a), (b, params), forward, move |a, b, params| {
+        solve_batch(a, &sizes, b, params)
+    })
 }
 
 fn in_one_launch(

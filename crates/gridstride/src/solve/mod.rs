@@ -1,5 +1,6 @@
 #![doc = include_str!("../../../../docs/solver.md")]
 
+mod adjoint;
 mod arrays;
 mod diagnosis;
 mod engine;

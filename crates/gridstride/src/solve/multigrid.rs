@@ -152,6 +152,10 @@ impl Operator for Multigrid {
     fn apply(&self, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()> {
         self.cycle.apply(x, y)
     }
+
+    fn stand_in(&self) -> super::Preconditioner<'static> {
+        super::Preconditioner::Amg
+    }
 }
 
 impl fmt::Debug for Multigrid {

@@ -1,5 +1,6 @@
 //! Linear maps: matrices, preconditioners, and kernels that store no matrix.
 
+use super::Preconditioner;
 use crate::sparse::CsrArray;
 use crate::{Buffer, Result, Stream};
 
@@ -26,6 +27,12 @@ pub trait Operator {
     /// them.
     fn matrix(&self) -> Option<&CsrArray> {
         None
+    }
+
+    /// The built-in preconditioner that stands in for this one in the gradient of a solve, which may
+    /// be computed when it is gone.
+    fn stand_in(&self) -> Preconditioner<'static> {
+        Preconditioner::Jacobi
     }
 }
 

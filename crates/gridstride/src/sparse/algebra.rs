@@ -2,18 +2,30 @@
 
 use gridstride_sparse::{Blend, Multiply};
 
+use super::array::get_or_make;
 use super::convert::indices;
 use super::{CsrArray, planes};
 use crate::array::{
     ArrayLike, Result, Shape, add, ensure, from_parts, less, multiply, promote_types, stack, where_,
 };
+use crate::autograd::Step;
 use crate::{Array, Buffer, DType, DeviceId};
 
 impl CsrArray {
     /// The transpose.
     pub fn transpose(&self) -> Result<Self> {
         // The transpose of a real form is that of the conjugate transpose.
-        Self::new(self.csr.transposed()?, self.dtype()).conj()
+        let transpose = Self::new(self.csr.transposed()?, self.dtype()).conj()?;
+        transpose.tracking(self.is_recorded(), |it| self.at(&[it.indices()?, it.row_indices()?]))
+    }
+
+    /// The conjugate transpose, which a matrix without a history keeps for the next time.
+    pub(crate) fn adjoint(&self) -> Result<Self> {
+        if self.is_recorded() {
+            return self.transpose()?.conj();
+        }
+        get_or_make(&self.layouts.adjoint, || Ok(Self::new(self.csr.transposed()?, self.dtype())))
+            .cloned()
     }
 
     /// The complex conjugate.
@@ -36,7 +48,13 @@ impl CsrArray {
             other.shape()
         );
         let (dtype, [a, b]) = self.promoted("add", other)?;
-        Self::rounded(a.csr.sum(&b.csr)?, dtype)
+        Self::rounded(a.csr.sum(&b.csr)?, dtype)?.tracking(
+            a.is_recorded() || b.is_recorded(),
+            |sum| {
+                let places = sum.places()?;
+                a.at(&places)? + b.at(&places)
+            },
+        )
     }
 
     /// The product of two matrices. An entry that cancels stays stored.
@@ -44,11 +62,31 @@ impl CsrArray {
         self.check_inner(&<[usize; 2]>::from(other.shape()))?;
         let (dtype, [a, b]) = self.promoted("matmul", other)?;
         // Each transposition sorts.
-        Self::rounded(a.csr.product(&b.csr)?.transposed()?.transposed()?, dtype)
+        let product = Self::rounded(a.csr.product(&b.csr)?.transposed()?.transposed()?, dtype)?;
+        product.tracking(a.is_recorded() || b.is_recorded(), |product| {
+            let (values, pattern) = (product.data()?, product.clone());
+            let step = Step::new("matmul", &[a.as_input(&values), b.as_input(&values)]);
+            Ok(step.end(&values, [], move |gradient, [], factor| {
+                let gradient = pattern.with_data(gradient)?;
+                match factor {
+                    0 => gradient.matmul_sparse(&b.adjoint()?)?.at(&a.places()?),
+                    _ => a.adjoint()?.matmul_sparse(&gradient)?.at(&b.places()?),
+                }
+            }))
+        })
     }
 
     /// The product with a vector or a dense matrix.
     pub fn matmul(&self, x: &Array) -> Result<Array> {
+        let step = Step::new("matmul", &[self.as_input(&x.outline()), x]);
+        let (product, saved, a) = (self.times(x)?, step.needed_by(0, x), self.clone());
+        Ok(step.end(&product, [&saved], move |gradient, [x], factor| match factor {
+            0 => a.sampled_product(gradient, x),
+            _ => a.adjoint()?.matmul(gradient),
+        }))
+    }
+
+    fn times(&self, x: &Array) -> Result<Array> {
         self.check_inner(x.shape())?;
         self.check_device("matmul", x.device())?;
         let dtype = promote_types(self.dtype(), x.dtype());
@@ -83,6 +121,10 @@ impl CsrArray {
         let (row, column) =
             (offset.min(0).unsigned_abs().min(rows), offset.max(0).unsigned_abs().min(cols));
         let count = (rows - row).min(cols - column);
+        if self.is_recorded() {
+            let from = |first| Array::arange(self.stream(), first, first + count, 1, DType::I64);
+            return self.at(&[from(row)?, from(column)?]);
+        }
         let part = |below| {
             Array::from_buffer(
                 &[count],
@@ -106,12 +148,16 @@ impl CsrArray {
                 );
             }
         }
-        let mut rows = where_(&less(&rows, 0)?, &add(&rows, count)?, &rows)?;
+        let taken = where_(&less(&rows, 0)?, &add(&rows, count)?, &rows)?;
+        let mut rows = taken.clone();
         if self.is_complex() {
             let first = multiply(&rows, 2)?;
             rows = stack(&[first.clone(), add(&first, 1)?], 1)?;
         }
-        Ok(Self::new(self.csr.take_rows(&rows.read::<i64>()?.slice()?)?, self.dtype()))
+        let part = Self::new(self.csr.take_rows(&rows.read::<i64>()?.slice()?)?, self.dtype());
+        part.tracking(self.is_recorded(), |it| {
+            self.at(&[taken.take(&it.row_indices()?, 0)?, it.indices()?])
+        })
     }
 
     /// The dtype of a result, and the two matrices such that both or neither are complex.

@@ -8,7 +8,7 @@ use gridstride_sparse::{Blend, Csr, Matrix, Multiply, Real};
 use super::csr::Indexed;
 use super::indexed::HostCsr;
 use super::{CsrMatrix, SparseIndex};
-use crate::{Buffer, DType, DeviceId, Offsets, Result, ScalarType, Stream, check_len};
+use crate::{Array, Buffer, DType, DeviceId, Offsets, Result, ScalarType, Stream, check_len};
 
 /// A sparse matrix on a device, as compressed rows. It never changes, and clones share its memory.
 ///
@@ -17,18 +17,25 @@ use crate::{Buffer, DType, DeviceId, Offsets, Result, ScalarType, Stream, check_
 pub struct CsrArray {
     /// Its values are those of the dtype, held as `f64`. A complex matrix is in real form.
     pub(crate) csr: Csr,
-    dtype: DType,
-    layouts: Arc<Layouts>,
+    pub(super) dtype: DType,
+    pub(super) layouts: Arc<Layouts>,
+    /// The values once more, with their history, if they require a gradient.
+    pub(super) tracked: Option<Array>,
 }
 
 /// The copies that are laid out for products with vectors, once there has been one.
 #[derive(Default)]
-struct Layouts {
+pub(super) struct Layouts {
     double: OnceLock<Matrix<f64>>,
     single: OnceLock<Box<dyn Multiply<f32>>>,
+    /// The conjugate transpose, once a gradient has needed that.
+    pub adjoint: OnceLock<CsrArray>,
 }
 
-fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub(super) fn get_or_make<T, E>(
+    cell: &OnceLock<T>,
+    make: impl FnOnce() -> Result<T, E>,
+) -> Result<&T, E> {
     match cell.get() {
         Some(made) => Ok(made),
         None => make().map(|made| cell.get_or_init(|| made)),
@@ -70,7 +77,7 @@ impl CsrMatrix {
 
 impl CsrArray {
     pub(super) fn new(csr: Csr, dtype: DType) -> Self {
-        Self { csr, dtype, layouts: Arc::default() }
+        Self { csr, dtype, layouts: Arc::default(), tracked: None }
     }
 
     /// The numbers of rows and of columns.
@@ -127,11 +134,12 @@ impl CsrArray {
     }
 
     /// The same matrix on the stream's device: this one itself, if it is there already.
-    pub fn to_device(&self, stream: &Stream) -> Result<Self> {
+    pub fn to_device(&self, stream: &Stream) -> crate::array::Result<Self> {
         if stream.device() == self.device() {
             return Ok(self.clone());
         }
-        Ok(Self { dtype: self.dtype, ..self.to_host()?.into_device(stream)? })
+        let moved = Self { dtype: self.dtype, ..self.to_host()?.into_device(stream)? };
+        moved.tracking(self.is_recorded(), |_| self.data()?.to_device(stream))
     }
 
     /// Queues `y = self * x`, with the same bits in every run. For a complex matrix, each vector

@@ -5,7 +5,8 @@ use gridstride_sparse::{Csr, vectors};
 use super::CsrArray;
 use super::planes::to_buffer;
 use crate::array::storage::same_device;
-use crate::array::{Index, Result, Shape, ensure, from_parts};
+use crate::array::{Index, Result, Shape, Side, ensure, from_parts};
+use crate::autograd::records;
 use crate::{Array, Buffer, DType, Offsets, Storage};
 
 /// Indices as `i64` in a row.
@@ -39,6 +40,7 @@ fn check_count(name: &str, indices: &Array, data: &Array) -> Result<()> {
 impl CsrArray {
     /// The matrix that `build` makes of the real and of the imaginary part of `data`.
     fn from_planes(data: &Array, build: impl Fn(&dyn Storage<f64>) -> Result<Csr>) -> Result<Self> {
+        let data = &data.detach();
         let plane = |part: &Array| build(&part.contiguous_as(DType::F64)?.read::<f64>()?.slice()?);
         let dtype = if data.dtype().is_float() || data.dtype().is_complex() {
             data.dtype()
@@ -72,15 +74,16 @@ impl CsrArray {
         let (rows, columns) = (indices("the rows", rows)?, indices("the columns", columns)?);
         check_count("rows", &rows, data)?;
         check_count("columns", &columns, data)?;
-        let (rows, columns) = (rows.read::<i64>()?, columns.read::<i64>()?);
-        Self::from_planes(data, |values| {
+        let matrix = Self::from_planes(data, |values| {
+            let (rows, columns) = (rows.read::<i64>()?, columns.read::<i64>()?);
             Ok(Csr::from_coordinates(
                 data.stream(),
                 shape,
                 [&rows.slice()?, &columns.slice()?],
                 values,
             )?)
-        })
+        })?;
+        matrix.assembled_from(data, || Ok([rows, columns]))
     }
 
     /// The same, where row `i` has the entries from `indptr[i]` up to `indptr[i + 1]`.
@@ -99,7 +102,7 @@ impl CsrArray {
             "csr: indptr has {} elements, but {rows} rows or columns need one more than that",
             indptr.size()
         );
-        Self::from_planes(data, |values| {
+        let matrix = Self::from_planes(data, |values| {
             let offsets = Offsets::from_buffer(data.stream(), &indptr.read::<i64>()?.slice()?)
                 .map_err(|error| match error {
                     crate::Error::InvalidArgument(_) => {
@@ -121,6 +124,10 @@ impl CsrArray {
                 &columns.read::<i64>()?.slice()?,
                 values,
             )?)
+        })?;
+        matrix.assembled_from(data, || {
+            let entries = Array::arange(data.stream(), 0, data.size(), 1, DType::I64)?;
+            Ok([(indptr.searchsorted(&entries, Side::Right)? - 1)?, columns])
         })
     }
 
@@ -159,7 +166,8 @@ impl CsrArray {
         let (data, (pattern, _)) = (data.to_device(self.stream())?, self.planes()?);
         Self::from_planes(&data, |values| {
             Ok(pattern.with_values(vectors::converted(self.stream(), values)?))
-        })
+        })?
+        .tracking(records([&data]), |_| data.copy())
     }
 
     /// The matrix with entries of another float or complex type.
@@ -178,6 +186,9 @@ impl CsrArray {
 
     /// A copy of the stored values, row after row.
     pub fn data(&self) -> Result<Array> {
+        if let Some(values) = &self.tracked {
+            return values.copy();
+        }
         let (real, imaginary) = self.planes()?;
         let values = copied(&real, real.values())?;
         match imaginary {

@@ -8,6 +8,7 @@ mod indexed;
 pub mod models;
 pub(crate) mod planes;
 mod properties;
+mod tracking;
 
 pub use array::CsrArray;
 pub(crate) use array::download;

@@ -3,6 +3,8 @@
 
 #[path = "../../examples/bfs.rs"]
 mod bfs;
+#[path = "../../examples/conductivity.rs"]
+mod conductivity;
 #[path = "../../examples/finite_elements.rs"]
 mod finite_elements;
 #[path = "../../examples/half_cg.rs"]
@@ -45,3 +47,10 @@ on_every_device!(
         half_cg::check(device)?;
     }
 );
+
+#[test]
+fn a_conductivity_is_recovered_through_the_solve() -> gridstride::array::Result<()> {
+    let [before, after] = conductivity::recover(&Device::cpu(), 6, 150)?;
+    assert!(before > 0.5 && after < 0.02, "{before} and {after}");
+    Ok(())
+}

@@ -5,6 +5,7 @@ mod support;
 
 mod arrays;
 mod atomics;
+mod autograd;
 mod checker;
 mod ctc;
 mod device_team;

@@ -1,0 +1,103 @@
+//! The pass that adds gradients to the leaves.
+
+use super::graph::{Node, Port, Role};
+use super::mode::Mode;
+use super::pass::{Part, Pass};
+use super::sums::{added, owned};
+use crate::array::{Array, Result, Shape, ensure, fail};
+
+/// What a backward pass leaves behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Keep {
+    /// Nothing: each saved array is freed once it has been used.
+    #[default]
+    Nothing,
+    /// The graph, for another pass.
+    Graph,
+    /// That, and a record of the pass itself, so that the gradients can be differentiated.
+    Everything,
+}
+
+impl Array {
+    /// Adds the gradient of this one real number to the [`grad`](Self::grad) of each leaf.
+    pub fn backward(&self) -> Result<()> {
+        self.backward_with(None, Keep::Nothing)
+    }
+
+    /// The same for any array, if you give the `gradient` with respect to it.
+    pub fn backward_with(&self, gradient: Option<&Self>, keep: Keep) -> Result<()> {
+        self.storage("backward")?;
+        let Some(edge) = self.edge() else {
+            fail!(
+                Gradient,
+                "backward: the array was not computed from any that requires a gradient"
+            )
+        };
+        let _mode = Mode::new(keep == Keep::Everything);
+        let seed = match gradient {
+            Some(gradient) => self.check_cotangent("backward", gradient).map(|()| gradient.clone()),
+            None => self.unit_cotangent("backward"),
+        }?;
+        let part = |node: &Node| match &node.role {
+            Role::Leaf(leaf) if leaf.upgrade().is_some_and(|it| it.is_tracked()) => Part::Target,
+            Role::Leaf(_) => Part::Outside,
+            Role::Step(_) => Part::Inner,
+        };
+        Pass::new([&edge].into_iter(), part).run([(edge, seed)], keep != Keep::Nothing, accumulate)
+    }
+
+    /// The gradient of one real number with respect to itself.
+    pub(super) fn unit_cotangent(&self, name: &str) -> Result<Self> {
+        ensure!(
+            self.size() == 1,
+            Shape,
+            "{name}: the result has shape {}, but must be one number: take its sum or its mean",
+            Shape(&self.shape)
+        );
+        ensure!(
+            self.dtype.is_float(),
+            DType,
+            "{name}: the result is {}, not a real float",
+            self.dtype
+        );
+        Self::ones(self.stream(), &self.shape, self.dtype)
+    }
+
+    pub(super) fn check_cotangent(&self, name: &str, gradient: &Self) -> Result<()> {
+        gradient.storage(name)?;
+        ensure!(
+            gradient.shape == self.shape,
+            Shape,
+            "{name}: the result has shape {}, but its gradient has {}",
+            Shape(&self.shape),
+            Shape(&gradient.shape)
+        );
+        Ok(())
+    }
+}
+
+fn accumulate(port: Port, gradient: Array) -> Result<()> {
+    let Role::Leaf(leaf) = &port.node.role else { unreachable!("the targets are leaves") };
+    let Some(leaf) = leaf.upgrade() else { return Ok(()) };
+    // The lock cannot be held over the sum, which may be recorded as using the leaf. So another
+    // thread may have stored a gradient meanwhile, which is then added as well.
+    let mut total = gradient;
+    loop {
+        total = match leaf.with_grad(Option::take) {
+            Some(earlier) => added(*earlier, &total)?,
+            None => owned(total)?,
+        };
+        total = total.as_recorded();
+        match leaf.with_grad(|grad| grad.is_none().then(|| *grad = Some(Box::new(total.clone())))) {
+            Some(()) => return Ok(()),
+            None => continue,
+        }
+    }
+}
+
+impl Array {
+    /// Without its history, unless the thread records.
+    pub(super) fn as_recorded(&self) -> Self {
+        if super::is_recording() { self.clone() } else { self.detach() }
+    }
+}

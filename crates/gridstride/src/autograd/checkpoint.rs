@@ -1,0 +1,122 @@
+//! Trades time for memory: a function's saved arrays are dropped, and computed again when needed.
+
+use rustc_hash::FxHashMap;
+
+use super::custom::separated;
+use super::graph::{Edge, Node, Port, next_number};
+use super::mode::{Mode, is_recording, no_grad};
+use super::pass::{Part, Pass};
+use super::step::{Backward, Grads, Step};
+use crate::array::promotion::double;
+use crate::array::trace::fused;
+use crate::array::{self, Array, Result, ensure};
+
+const NAME: &str = "checkpoint";
+
+/// The function's results, for which only the `arrays` are saved. A backward pass calls it again.
+///
+/// Gradients also reach the arrays that it captures. It must give the same results both times, and
+/// the pass waits for the device to check that.
+pub fn checkpoint(
+    arrays: &[Array],
+    function: impl Fn(&[Array]) -> Result<Vec<Array>> + Send + Sync + 'static,
+) -> Result<Vec<Array>> {
+    if !is_recording() {
+        return function(arrays);
+    }
+    arrays.iter().try_for_each(|it| it.storage(NAME).map(drop))?;
+    let read_only = |it: &Array| Array { is_writable: false, ..it.clone() };
+    let call = Call::new(&function, &Vec::from_iter(arrays.iter().map(read_only)))?;
+    let ports = call.outer_ports();
+    if ports.is_empty() {
+        return Ok(call.results);
+    }
+    let (inputs, sums) = (Vec::from_iter(arrays), fingerprints(&call.results)?);
+    let results = separated(&Vec::from_iter(&call.results), &inputs)?;
+    let positions = FxHashMap::from_iter(ports.iter().map(Port::key).zip(0..));
+    let step = Step::along(NAME, ports.into_iter().map(|it| Some(it.into_edge())).collect());
+    let rule = move |it: Backward| {
+        let call = Call::new(&function, &it.saved)?;
+        ensure!(
+            are_equal(&sums, &fingerprints(&call.results)?)?
+                && call.outer_ports().iter().all(|port| positions.contains_key(&port.key())),
+            Gradient,
+            "backward: the function of a checkpoint gave other results when it ran again: it must \
+             draw no random numbers, and what it captures must not change"
+        );
+        call.pull(&it, &positions)
+    };
+    Ok(step.end_all(&Vec::from_iter(&results), &inputs, rule))
+}
+
+/// One recorded call of the function.
+struct Call {
+    /// Older nodes were there before it.
+    start: u64,
+    results: Vec<Array>,
+}
+
+impl Call {
+    fn new(function: &dyn Fn(&[Array]) -> Result<Vec<Array>>, arrays: &[Array]) -> Result<Self> {
+        let (_mode, start) = (Mode::new(true), next_number());
+        let results = function(arrays)?;
+        results.iter().try_for_each(|it| it.storage(NAME).map(drop))?;
+        Ok(Self { start, results })
+    }
+
+    fn is_outer(&self, node: &Node) -> bool {
+        node.number < self.start || node.is_leaf()
+    }
+
+    /// What its results use of the graph outside, once each.
+    fn outer_ports(&self) -> Vec<Port> {
+        let roots = Vec::from_iter(self.results.iter().filter_map(Array::edge));
+        let part = |node: &Node| if self.is_outer(node) { Part::Target } else { Part::Inner };
+        let pass = Pass::new(roots.iter(), part);
+        let direct = roots.iter().map(|it| &it.port).filter(|it| self.is_outer(&it.node));
+        let mut ports = Vec::from_iter(pass.target_ports().chain(direct).cloned());
+        ports.sort_unstable_by_key(Port::key);
+        ports.dedup_by_key(|it| it.key());
+        ports
+    }
+
+    /// The gradients of the outer ports, which have these `positions`.
+    fn pull(self, from: &Backward, positions: &FxHashMap<(u64, usize), usize>) -> Result<Grads> {
+        let seed =
+            |(result, gradient): (&Array, &Option<Array>)| result.edge().zip(gradient.clone());
+        let seeds: Vec<(Edge, _)> = self.results.iter().zip(&from.grads).filter_map(seed).collect();
+        let wants = |node: &Node| {
+            let mut own = (0..node.outputs.len()).filter_map(|k| positions.get(&(node.number, k)));
+            own.any(|position| from.wants(*position))
+        };
+        let pass = Pass::new(seeds.iter().map(|it| &it.0), |node| match self.is_outer(node) {
+            true if wants(node) => Part::Target,
+            true => Part::Outside,
+            false => Part::Inner,
+        });
+        drop(self);
+        let mut grads = vec![None; positions.len()];
+        pass.run(seeds, is_recording(), |port, gradient| {
+            grads[positions[&port.key()]] = Some(gradient);
+            Ok(())
+        })?;
+        Ok(grads)
+    }
+}
+
+/// For each array, a number that depends on its elements and their order.
+fn fingerprints(arrays: &[Array]) -> Result<Vec<Array>> {
+    const PERIOD: i64 = 251;
+    let fingerprint = |array: &Array| {
+        let weights = ((Array::places(array.stream(), array.shape())? % PERIOD)? + 1)?;
+        fused(NAME, [array], |[x]| {
+            array::where_(&x.isfinite()?, (x.astype(double(x.dtype))? * weights)?, 0)?.sum(..)
+        })
+    };
+    no_grad(|| arrays.iter().map(fingerprint).collect())
+}
+
+fn are_equal(first: &[Array], second: &[Array]) -> Result<bool> {
+    let bytes = |all: &[Array]| all.iter().map(|it| it.to_bytes(NAME)).collect::<Result<Vec<_>>>();
+    Ok(bytes(first)? == bytes(second)?)
+}

@@ -1,0 +1,26 @@
+#![doc = include_str!("../../../../docs/autograd.md")]
+
+mod backward;
+mod check;
+mod checkpoint;
+mod custom;
+mod functional;
+pub(crate) mod graph;
+mod leaves;
+pub(crate) mod mode;
+mod pass;
+mod step;
+mod sums;
+pub(crate) mod tape;
+mod writes;
+
+pub use backward::Keep;
+pub use check::Check;
+pub use checkpoint::checkpoint;
+pub use custom::custom;
+pub(crate) use custom::note_escape;
+pub use functional::{Pullback, grad, value_and_grad, vjp};
+pub use mode::{is_recording, no_grad};
+pub use step::Backward;
+pub(crate) use step::{Step, records};
+pub(crate) use sums::narrowed;
