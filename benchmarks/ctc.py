@@ -6,16 +6,10 @@ The loss goes forward and backward from float32 logits, with lengths on the host
 them. The libraries take turns, and a time is the median of its samples.
 """
 
-import json
-import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,6 +17,7 @@ import torch.nn.functional as F
 import torchaudio
 
 import gridstride as gs
+from footprint import our_peak, ran_under_profile, their_peak
 from turns import medians, seconds
 
 # Frames, items, classes and labels.
@@ -33,7 +28,6 @@ SHAPES = [
     (500, 32, 1024, 100),
     (4000, 8, 32, 1000),
 ]
-MIB = 1 << 20
 
 
 @dataclass
@@ -108,28 +102,8 @@ def loss_table(device: str) -> None:
         print(f"| {str(shape)[1:-1]} | {peer * 1e3:.2f} | {' | '.join(cells)} |", flush=True)
 
 
-def our_peak(work: Callable[[], object]) -> float:
-    """How many MiB gridstride holds at most during `work`, by its profile."""
-    trace = Path(os.environ["GRIDSTRIDE_PROFILE"])
-    earlier = len(json.loads(trace.read_text()))
-    work()
-    signs = {"allocate": 1, "free": -1}
-    events = [it for it in json.loads(trace.read_text())[earlier:] if it["name"] in signs]
-    return float(max(accumulate(signs[it["name"]] * it["args"]["bytes"] for it in events)) / MIB)
-
-
-def their_peak(work: Callable[[], object]) -> float:
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    work()
-    return float((torch.cuda.max_memory_allocated() - before) / MIB)
-
-
 def memory(device: str) -> None:
-    if "GRIDSTRIDE_PROFILE" not in os.environ:
-        with tempfile.NamedTemporaryFile() as trace:
-            profiled = os.environ | {"GRIDSTRIDE_PROFILE": trace.name}
-            subprocess.run([sys.executable, __file__, device, "memory"], env=profiled, check=True)
+    if ran_under_profile(device, "memory"):
         return
     gs.zeros(1)
     if device == "cuda":

@@ -135,7 +135,7 @@ def custom_function(
     """Makes a function with a gradient of your own. Nothing within `forward` is recorded.
 
     `forward` returns its result, and whatever it saves. `backward(saved, gradient)` returns a tuple
-    with a gradient or None for each positional argument. For one argument, it may return that alone.
+    with a gradient or None for each positional argument. For one, it may return that alone.
     """
     name = getattr(forward, "__name__", "custom_function")
 

@@ -15,8 +15,8 @@ from ._dtypes import finfo
 __all__ = [
     "binary_cross_entropy_with_logits", "cross_entropy", "elu", "gelu", "glu", "hardsigmoid",
     "hardswish", "hardtanh", "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear",
-    "log_softmax", "logsigmoid", "mish", "mse_loss", "nll_loss", "relu", "relu6", "rms_norm", "selu",
-    "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus", "tanh",
+    "log_softmax", "logsigmoid", "mish", "mse_loss", "nll_loss", "relu", "relu6", "rms_norm",
+    "selu", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus", "tanh",
 ]
 # fmt: on
 
@@ -154,7 +154,7 @@ def cross_entropy(
     reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Array:
-    """Minus the `log_softmax` of logits along axis 1, at targets that are classes or probabilities."""
+    """Minus the `log_softmax` of logits along axis 1, at classes or at probabilities."""
     target, weight = _beside(input, target), _beside(input, weight)
     return _core.cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing)
 

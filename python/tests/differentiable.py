@@ -37,17 +37,15 @@ def on(x, values):
 
 
 POSITIVE = (0.2, 0.9)
-ANALYTIC = """abs acos asin asinh atan atanh conj cos cosh exp expm1 imag log log10 log1p log2 negative
-    positive real reciprocal sign sin sinh sqrt square tan tanh"""
+ANALYTIC = """abs acos asin asinh atan atanh conj cos cosh exp expm1 imag log log10 log1p log2
+    negative positive real reciprocal sign sin sinh sqrt square tan tanh"""
 for name in ANALYTIC.split():
     case(name, getattr(gs, name), (3,), within=POSITIVE)
 case("acosh", gs.acosh, (3,), within=(1.2, 3))
 real("erf", gs.erf, (3,))
 for name in ["add", "subtract", "multiply", "divide", "pow"]:
-    case(name, getattr(gs, name), (2, 1), (3,), within=POSITIVE)
-    case(
-        f"{name} numbers", lambda x, f=getattr(gs, name): f(x, 3) * f(1.5, x), (2,), within=POSITIVE
-    )
+    case(name, binary := getattr(gs, name), (2, 1), (3,), within=POSITIVE)
+    case(f"{name} numbers", lambda x, f=binary: f(x, 3) * f(1.5, x), (2,), within=POSITIVE)
 for name in ["atan2", "copysign", "hypot", "logaddexp", "maximum", "minimum", "remainder"]:
     real(name, getattr(gs, name), (2, 1), (3,))
 real("nextafter", lambda x: gs.nextafter(x, 5), (2,))
@@ -73,7 +71,8 @@ for name in [
 for name in ["min", "max", "nanmin", "nanmax", "logsumexp"]:
     real(name, partial(getattr(gs, name), axis=1), (2, 3))
 for name in ["nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax"]:
-    real(f"{name} of NaN", lambda x, f=getattr(gs, name): f(x + on(x, [0, 0, np.nan, 0])), (4,))
+    skipping = getattr(gs, name)
+    real(f"{name} of NaN", lambda x, f=skipping: f(x + on(x, [0, 0, np.nan, 0])), (4,))
 case("sum kept", lambda x: gs.sum(x, axis=0, keepdims=True) * gs.sum(x), (2, 3))
 real(
     "prod at zeros",
@@ -227,9 +226,13 @@ case("svd full", lambda x: abs(linalg.svd(x).U[:, :2]), (3, 2))
 case("svd phases", rebuilt, (3, 2))
 case("svdvals", linalg.svdvals, (2, 3))
 
+
+def at_several_lengths(transform, x):
+    return transform(x, n=5), transform(x, n=2, axis=0, norm="ortho"), transform(x, n=1)
+
+
 for name in ["fft", "ifft", "irfft", "hfft", "rfft", "ihfft"]:
-    transform = getattr(fft, name)
-    function = lambda x, f=transform: (f(x, n=5), f(x, n=2, axis=0, norm="ortho"), f(x, n=1))  # noqa: E731
+    function = partial(at_several_lengths, getattr(fft, name))
     case(name, function, (2, 3), is_complex=name not in ("rfft", "ihfft"))
 for name in ["fftn", "ifftn", "irfftn", "rfftn"]:
     case(name, getattr(fft, name), (2, 3), is_complex=name != "rfftn")
@@ -303,8 +306,8 @@ real(
     order=1,
 )
 
-ACTIVATIONS = """relu relu6 leaky_relu hardtanh sigmoid logsigmoid hardsigmoid hardswish elu selu gelu silu
-    softplus mish glu"""
+ACTIVATIONS = """relu relu6 leaky_relu hardtanh sigmoid logsigmoid hardsigmoid hardswish elu selu
+    gelu silu softplus mish glu"""
 for name in ACTIVATIONS.split():
     real(name, getattr(nn, name), (6,), within=(-7, 7))
 real("gelu tanh", partial(nn.gelu, approximate="tanh"), (4,), within=(-3, 3))
@@ -349,9 +352,9 @@ for name in [
     real(name, getattr(nn, name), (5,), (5,), within=(-2, 2))
 
 # These give no floats, or only such as do not change when their arguments change a little.
-CONSTANT = """all any arange argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift bitwise_or
-    bitwise_right_shift bitwise_xor broadcast_shapes can_cast ceil count_nonzero empty empty_like equal eye
-    fftfreq finfo floor floor_divide from_dlpack full full_like greater greater_equal iinfo isdtype isfinite
-    isin isinf isnan less less_equal linspace load logical_and logical_not logical_or logical_xor matrix_rank
-    nanargmax nanargmin nonzero not_equal ones ones_like result_type rfftfreq round save searchsorted signbit
-    trunc zeros zeros_like"""
+CONSTANT = """all any arange argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift
+    bitwise_or bitwise_right_shift bitwise_xor broadcast_shapes can_cast ceil count_nonzero empty
+    empty_like equal eye fftfreq finfo floor floor_divide from_dlpack full full_like greater
+    greater_equal iinfo isdtype isfinite isin isinf isnan less less_equal linspace load logical_and
+    logical_not logical_or logical_xor matrix_rank nanargmax nanargmin nonzero not_equal ones
+    ones_like result_type rfftfreq round save searchsorted signbit trunc zeros zeros_like"""

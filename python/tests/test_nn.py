@@ -36,7 +36,7 @@ def dtype(request):
 
 @pytest.fixture
 def batches(device, dtype):
-    """Matrices, each with a gradient for a result of its shape, and the same in double precision."""
+    """Matrices, each with a gradient for a result, and the same in double precision."""
     rng = np.random.default_rng(2)
     for_all = SHAPES if device == "sim" else SHAPES + LONG + [(3000, 40)]
     drawn = [gs.asarray(rng.normal(1, 2, (2, *it)), dtype=dtype, device=device) for it in for_all]

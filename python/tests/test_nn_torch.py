@@ -15,8 +15,8 @@ X[0, 0] = [0, 1, -1, 3, -3, 6, 25, -25]
 ROW, CLASSES, SHARES = RNG.normal(size=8), RNG.integers(0, 6, (5, 8)), RNG.random(X.shape)
 WEIGHTS = RNG.random(6)
 
-ACTIVATIONS = """relu relu6 leaky_relu hardtanh sigmoid logsigmoid hardsigmoid hardswish elu selu gelu silu
-    softplus mish glu tanh"""
+ACTIVATIONS = """relu relu6 leaky_relu hardtanh sigmoid logsigmoid hardsigmoid hardswish elu selu
+    gelu silu softplus mish glu tanh"""
 CALLS = [
     *((name, [X], {}) for name in ACTIVATIONS.split()),
     ("leaky_relu", [X], {"negative_slope": 0.3}),
