@@ -1,22 +1,24 @@
 """Gradients of functions. Arguments and results may be trees of arrays."""
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ContextDecorator
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from . import _core
-from ._core import Array
-from ._trees import ARRAYS, Skeleton, flatten
+from ._core import Array, Device, DType
+from ._creation import asarray
+from ._trees import ARRAYS, Skeleton, flatten, others
 
 Arguments = ParamSpec("Arguments")
 Results = TypeVar("Results")
 
 # What is differentiated, or what a gradient is taken of, may also be a number.
 _VALUES = (*ARRAYS, int, float, complex, np.generic)
+_DISCRETE = (type(None), int, str, slice, DType, Device)
 
 
 class _Modes(threading.local):
@@ -27,19 +29,54 @@ class _Modes(threading.local):
 _modes = _Modes()
 
 
-class no_grad(ContextDecorator):
-    """A block or a function in which this thread records nothing, and may update leaves."""
+class _Mode:
+    """A block, or as a decorator a function, in which this thread records or does not."""
+
+    records: bool
+
+    def __new__(cls, function: Callable[..., Any] | None = None, /) -> Any:
+        return super().__new__(cls) if function is None else cls()(function)
 
     def __enter__(self) -> None:
-        _modes.outer.append(_core.set_recording(False))
+        _modes.outer.append(_core.set_recording(self.records))
 
     def __exit__(self, *_: object) -> None:
         _core.set_recording(_modes.outer.pop())
+
+    def __call__(self, function: Callable[Arguments, Results]) -> Callable[Arguments, Results]:
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise TypeError(f"{type(self).__name__}: in a generator or a coroutine, use `with`")
+
+        @functools.wraps(function)
+        def within(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Results:
+            with self:
+                return function(*args, **kwargs)
+
+        return within
+
+
+class no_grad(_Mode):
+    """A block or a function in which this thread records nothing, and may update leaves."""
+
+    records = False
+
+
+class enable_grad(_Mode):
+    """One in which it records again."""
+
+    records = True
 
 
 def is_grad_enabled() -> bool:
     """Whether this thread records operations on arrays that require gradients."""
     return _core.is_recording()
+
+
+def _differentiable(tree: Any) -> tuple[list[Any], Skeleton]:
+    for other in others(tree, (*_VALUES, type(None), str)):
+        kind = type(other).__name__
+        raise TypeError(f"grad: a {kind} has no gradient: pass the arrays that it is made of")
+    return flatten(tree, _VALUES)
 
 
 class _OnLists:
@@ -88,7 +125,7 @@ def value_and_grad(
                 raise TypeError(f"grad: the function must return one of our arrays, not {kind}")
             return (value, aux) if has_aux else value
 
-        arrays, arguments = flatten([args[it] for it in positions], _VALUES)
+        arrays, arguments = _differentiable([args[it] for it in positions])
         if not arrays:
             raise TypeError("grad: the argument holds no arrays")
         results, pullback = _core.vjp(on_lists := _OnLists(call, arguments), arrays)
@@ -116,7 +153,7 @@ def vjp(
     function: Callable[..., Any], *primals: Any
 ) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """The results of `function(*primals)`, and a function from their gradients to the primals'."""
-    arrays, arguments = flatten(primals, _VALUES)
+    arrays, arguments = _differentiable(primals)
     on_lists = _OnLists(lambda it: function(*it), arguments)
     results, pullback = _core.vjp(on_lists, arrays)
     skeleton, outlines = on_lists.results, [(it.device, it.shape, it.dtype) for it in results]
@@ -132,28 +169,43 @@ def vjp(
 def custom_function(
     forward: Callable[..., tuple[Any, Any]], backward: Callable[[Any, Any], Any]
 ) -> Callable[..., Any]:
-    """Makes a function with a gradient of your own. Nothing within `forward` is recorded.
+    """Makes a function with a gradient of your own.
 
-    `forward` returns its result, and whatever it saves. `backward(saved, gradient)` returns a tuple
-    with a gradient or None for each positional argument. For one, it may return that alone.
+    `forward` gets read-only arrays with no history. It returns its result, in arrays of ours or of
+    NumPy's, and whatever it saves. `backward(saved, gradient)` returns a tuple with a gradient or
+    None for each positional argument. For one, it may return that alone.
     """
     name = getattr(forward, "__name__", "custom_function")
 
     @functools.wraps(forward)
     def function(*args: Any, **kwargs: Any) -> Any:
-        if any(it.requires_grad for it in flatten(kwargs, (Array,))[0]):
-            raise TypeError(f"{name}: an array that requires a gradient must be given by position")
-        with no_grad():
-            result, saved = _pair(forward(*args, **kwargs), f"{name}: the forward function")
         inputs, arguments = flatten(args, (Array,))
-        (outputs, results), (kept, savings) = flatten(result, (Array,)), flatten(saved, (Array,))
+        plain = [_core.read_only(it.detach()) for it in inputs]
+        given = forward(*arguments.fill(plain), **kwargs)
+        result, saved = _pair(given, f"{name}: the forward function")
+        outputs, results = flatten(result, (*ARRAYS, np.generic))
+        if not outputs or any(getattr(it, "requires_grad", False) for it in outputs):
+            raise TypeError(
+                f"{name}: the forward function must return arrays, and take each that requires a "
+                "gradient as a positional argument"
+            )
+        home = inputs[0].device if inputs else None
+        outputs = [it if isinstance(it, Array) else asarray(it, device=home) for it in outputs]
+        originals = {id(it): original for it, original in zip(plain, inputs, strict=True)}
+        kept, savings = flatten(saved, (Array,))
+        # Anything else that it saves may have come from the inputs, in a way that nothing recorded.
+        constants = {id(it) for it in others((args, kwargs), (Array,))}
+        is_opaque = any(id(it) not in constants for it in others(saved, (Array, *_DISCRETE)))
         is_single = len(args) == 1
 
         def pull(kept: Sequence[Array], grads: Sequence[Array]) -> list[Any]:
+            if is_opaque:
+                _core.note_lost_history()
             given = backward(savings.fill(kept), results.fill(grads))
             is_bare = is_single and not (isinstance(given, tuple) and len(given) == 1)
             return arguments.leaves_of((given,) if is_bare else given, f"{name}: the gradient")
 
+        kept = [originals.get(id(it), it) for it in kept]
         return results.fill(_core.custom(name, inputs, outputs, kept, pull))
 
     return function
@@ -190,6 +242,6 @@ def check_gradients(
     The arguments are float64 or complex128. With `order=2` it also checks the gradients of the
     gradients. An argument with more elements than `probes` is moved in so many random directions.
     """
-    arrays, arguments = flatten(args, _VALUES)
+    arrays, arguments = flatten(args, (*ARRAYS, float, complex))
     on_lists = _OnLists(lambda it: function(*it), arguments)
     _core.check_gradients(on_lists, arrays, order, step, (rtol, atol), probes)

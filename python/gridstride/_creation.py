@@ -33,8 +33,8 @@ def asarray(
         array, is_shared = _core.full(device, (), obj, wanted), False
     elif hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
         array, is_shared = from_dlpack(obj), True
-    elif _nests_arrays(obj):
-        parts = [asarray(it, dtype=wanted, device=device or _device_in(obj)) for it in obj]
+    elif (first := _core.first_array(obj)) is not None:
+        parts = [asarray(it, dtype=wanted, device=device or first.device) for it in obj]
         array, is_shared = _core.stack(parts, 0), False
     else:
         array, is_shared = _from_host(obj, wanted)
@@ -47,18 +47,6 @@ def asarray(
     if copy is False and not is_shared:
         raise ValueError("asarray: this takes a copy, but copy=False")
     return _core.copy(array) if copy and is_shared else array
-
-
-def _first_leaf(obj: Any) -> Any:
-    return _first_leaf(obj[0]) if isinstance(obj, list | tuple) and obj else obj
-
-
-def _nests_arrays(obj: Any) -> bool:
-    return isinstance(_first_leaf(obj), Array)
-
-
-def _device_in(obj: Any) -> Device:
-    return Device(_first_leaf(obj).device)
 
 
 def _from_host(obj: Any, dtype: DType | None) -> tuple[Array, bool]:
@@ -124,6 +112,10 @@ def full(
     device: DeviceLike | None = None,
 ) -> Array:
     """`fill_value` in each element."""
+    if isinstance(fill_value, Array) and fill_value.requires_grad:
+        return _core.copy(
+            _core.broadcast_to(asarray(fill_value, dtype=dtype, device=device), shape)
+        )
     own = getattr(fill_value, "dtype", None)
     return _core.full(device, shape, fill_value, own if dtype is None else dtype)
 
@@ -160,7 +152,8 @@ def full_like(
 ) -> Array:
     """As `zeros_like`, with `fill_value`."""
     x = asarray(x)
-    return _core.full(device or x.device, x.shape, fill_value, x.dtype if dtype is None else dtype)
+    dtype = x.dtype if dtype is None else dtype
+    return full(x.shape, fill_value, dtype=dtype, device=device or x.device)
 
 
 def arange(

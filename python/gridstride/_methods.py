@@ -43,7 +43,9 @@ def _copy(self: Array) -> Array:
 
 
 def _deep_copy(self: Array, _memo: object) -> Array:
-    """A copy without a history, which is a leaf if this one requires a gradient."""
+    """The copy of a leaf is another leaf."""
+    if not self.is_leaf:
+        return _core.copy(self)
     return _core.copy(self.detach()).requires_grad_(self.requires_grad)
 
 

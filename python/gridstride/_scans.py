@@ -65,9 +65,10 @@ def diff(
     x = asarray(x)
 
     def joined(end: Operand) -> Array:
-        if not isinstance(end, int | float | complex):
-            return asarray(end, device=x.device)
         shape = [1 if k in (axis, axis + x.ndim) else extent for k, extent in enumerate(x.shape)]
+        if not isinstance(end, int | float | complex):
+            array = asarray(end, device=x.device)
+            return array if array.ndim else _core.broadcast_to(array, shape)
         return _core.full(x.device, shape, end, _core.result_type([x.dtype], [end]))
 
     parts = [joined(part) for part in (prepend, x, append) if part is not None]

@@ -17,6 +17,17 @@ class _Hole:
     """Where a leaf was."""
 
 
+def _is_record(tree: Any) -> bool:
+    return isinstance(tree, SimpleNamespace) or (is_dataclass(tree) and not isinstance(tree, type))
+
+
+def _items(branch: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(branch, tuple | list | dict):
+        return branch.items() if isinstance(branch, dict) else enumerate(branch)
+    names = [it.name for it in fields(branch)] if is_dataclass(branch) else vars(branch)
+    return [(name, getattr(branch, name)) for name in names]
+
+
 def map_leaves(change: Callable[[Any], Any], tree: Any, leaves: tuple[type, ...] = ARRAYS) -> Any:
     """`tree`, with each value of one of these types changed."""
     if isinstance(tree, leaves):
@@ -28,10 +39,10 @@ def map_leaves(change: Callable[[Any], Any], tree: Any, leaves: tuple[type, ...]
         changed = copy.copy(tree)
         changed.update((key, map_leaves(change, item, leaves)) for key, item in tree.items())
         return changed
-    if isinstance(tree, SimpleNamespace) or (is_dataclass(tree) and not isinstance(tree, type)):
+    if _is_record(tree):
         record = copy.copy(tree)
-        for name in [it.name for it in fields(tree)] if is_dataclass(tree) else vars(tree):
-            object.__setattr__(record, name, map_leaves(change, getattr(tree, name), leaves))
+        for name, item in _items(tree):
+            object.__setattr__(record, name, map_leaves(change, item, leaves))
         return record
     return tree
 
@@ -64,14 +75,21 @@ class Skeleton:
                     raise TypeError(f"{what} must be a dictionary with the keys {list(holes)} here")
                 for key, item in holes.items():
                     visit(item, part[key])
-            elif isinstance(holes, SimpleNamespace) or is_dataclass(holes):
-                for name in (
-                    [it.name for it in fields(holes)] if is_dataclass(holes) else vars(holes)
-                ):
-                    visit(getattr(holes, name), getattr(part, name))
+            elif _is_record(holes):
+                for name, item in _items(holes):
+                    visit(item, getattr(part, name))
 
         visit(self._holes, tree)
         return found
+
+
+def others(tree: Any, leaves: tuple[type, ...]) -> list[Any]:
+    """What is in `tree` and is neither a branch nor of one of these types."""
+    if isinstance(tree, leaves):
+        return []
+    if isinstance(tree, tuple | list | dict) or _is_record(tree):
+        return [it for _, item in _items(tree) for it in others(item, leaves)]
+    return [tree]
 
 
 def flatten(tree: Any, leaves: tuple[type, ...] = ARRAYS) -> tuple[list[Any], Skeleton]:

@@ -24,10 +24,10 @@ Reduction: TypeAlias = Literal["none", "mean", "sum"]
 
 
 def _beside(input: Any, other: Any) -> Any:
-    """Targets and weights from the host go to the input's device."""
+    """Targets and weights from the host go to the input's device, as a copy that can be saved."""
     if other is None or isinstance(other, Array) or not isinstance(input, Array):
         return other
-    return asarray(other, device=input.device)
+    return asarray(other, device=input.device, copy=True)
 
 
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:

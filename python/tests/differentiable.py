@@ -82,7 +82,7 @@ real(
 )
 case("cumulative_sum", partial(gs.cumulative_sum, axis=0, include_initial=True), (3, 2))
 case("cumulative_prod", partial(gs.cumulative_prod, axis=1), (2, 4))
-case("diff", partial(gs.diff, n=2, prepend=1), (4,))
+case("diff", lambda x: gs.diff(x, n=2, prepend=1, append=x[0]), (4,))
 case(
     "associative_scan",
     lambda a, b: gs.associative_scan(lambda p, q: (p[0] * q[0], p[1] * q[0] + q[1]), (a, b)),
@@ -91,6 +91,11 @@ case(
 )
 real("bincount", lambda w: gs.bincount(on(w, [2, 0, 2]), w), (3,))
 real("histogram", lambda w: gs.histogram(on(w, [0.1, 5, 0.2]), 2, range=(0, 1), weights=w)[0], (3,))
+
+case("asarray lists", lambda x: gs.asarray([[1, 0], [0, x]]) * [2.0, x], ())
+case("full", lambda x: gs.full(2, x), ())
+case("full_like", lambda x: gs.full_like(x, x[0]), (2,))
+real("vector_norm at zeros", lambda x: linalg.vector_norm(x + on(x, [0, 1])), (2,), within=(0, 0))
 
 case("reshape", lambda x: (gs.reshape(x, (3, 2)), gs.reshape(x.T, -1)), (2, 3))
 case("permute_dims", lambda x: gs.permute_dims(x, (2, 0, 1)), (2, 1, 3))
@@ -291,6 +296,11 @@ case(
     (7,),
     (3, 2),
 )
+real(
+    "sparse.solve NumPy",
+    lambda v: (sparse.solve(hermitian(v), [1.0, 2, 3], rtol=1e-14).x, matrix(v) @ np.ones(3)),
+    (7,),
+)
 case("sparse.cg", lambda v, b: sparse.linalg.cg(hermitian(v), b, rtol=1e-14)[0], (7,), (3,))
 real(
     "sparse.solve_batch",
@@ -354,7 +364,7 @@ for name in [
 # These give no floats, or only such as do not change when their arguments change a little.
 CONSTANT = """all any arange argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift
     bitwise_or bitwise_right_shift bitwise_xor broadcast_shapes can_cast ceil count_nonzero empty
-    empty_like equal eye fftfreq finfo floor floor_divide from_dlpack full full_like greater
+    empty_like equal eye fftfreq finfo floor floor_divide from_dlpack greater
     greater_equal iinfo isdtype isfinite isin isinf isnan less less_equal linspace load logical_and
     logical_not logical_or logical_xor matrix_rank nanargmax nanargmin nonzero not_equal ones
     ones_like result_type rfftfreq round save searchsorted signbit trunc zeros zeros_like"""

@@ -109,6 +109,11 @@ def test_mistakes_are_named():
         (ValueError, "read-only", lambda: gs.grad(lambda x: x.__iadd__(1))(1.0)),
         (TypeError, "argnums is 1", lambda: gs.grad(gs.sin, 1)(1.0)),
         (TypeError, "not float", lambda: gs.grad(float)(1.0)),
+        (RuntimeError, "another library", lambda: gs.grad(lambda x: x * np.exp(x))(1.0)),
+        (TypeError, "takes a number here", lambda: gs.nn.leaky_relu(x, x[0])),
+        (TypeError, "takes a number here", lambda: gs.linspace(0, x[0], 3)),
+        (TypeError, "a set has no gradient", lambda: gs.grad(sum)([1.0, set()])),
+        (TypeError, "use `with`", lambda: gs.no_grad(lambda: (yield))),
         (ZeroDivisionError, "division", lambda: gs.grad(lambda x: 1 / 0)(1.0)),
     ]:
         with pytest.raises(error, match=text):
@@ -127,7 +132,10 @@ def test_no_grad_is_for_its_thread_and_its_block():
         same(gs.grad(gs.square)(3.0), 6.0)
         assert not (x * 2).requires_grad
     assert seen == [True] and not view.requires_grad and (x * 2).requires_grad
-    assert not gs.no_grad()(gs.sin)(x).requires_grad
+    assert not gs.no_grad(gs.sin)(x).requires_grad
+    assert gs.no_grad()(gs.enable_grad()(gs.sin))(x).requires_grad
+    with pytest.raises(RuntimeError, match="taken under `no_grad`"):
+        view *= 3
 
 
 def test_nested_gradients_keep_apart():
@@ -184,6 +192,46 @@ def test_what_was_not_saved_may_change():
     inner += 1
     total.backward()
     same(x.grad, [5.0, 5.0])
+
+
+@pytest.mark.parametrize(
+    "same_again",
+    [
+        lambda y: gs.vjp(lambda it: it[:], y)[0],
+        lambda y: gs.checkpoint(lambda: y)(),
+        gs.custom_function(lambda it: (it, None), lambda _, g: g),
+    ],
+)
+def test_no_memory_has_two_histories(same_again):
+    x = leaf([1, 2])
+    y = x * 1
+    other = same_again(y)
+    y *= 2
+    other[:1] = 0
+    (total := gs.sum(y + other)).backward()
+    same(gs.sum(x * x.grad), host(total))
+
+
+def test_a_custom_function_changes_and_captures_nothing_unseen():
+    x = leaf([1, 2])
+    for error, text, forward, backward in [
+        (ValueError, "read-only", lambda it: (it.__imul__(2), None), None),
+        (ValueError, "read-only", lambda it: (it, None), lambda _, g: g.__imul__(2)),
+        (TypeError, "as a positional argument", lambda it: (it * x, None), None),
+    ]:
+        with pytest.raises(error, match=text):
+            gs.custom_function(forward, backward)(x * 1).backward(gs.ones(2))
+
+
+def test_a_pass_frees_a_custom_function():
+    def backward(_, g):
+        return g
+
+    x, alive = leaf(1), weakref.ref(backward)
+    y = gs.custom_function(lambda it: (it * 1, None), backward)(x)
+    del backward
+    y.backward()
+    assert alive() is None
 
 
 def test_a_pass_frees_what_it_has_used():
@@ -266,8 +314,11 @@ def test_a_checkpoint_runs_again_and_reaches_what_it_captures():
     shift = gs.zeros(())
     shifted = gs.checkpoint(lambda x: gs.sin(x + shift))(w)
     shift += 1
-    for result in (noisy, shifted):
-        with pytest.raises(RuntimeError, match="other results"):
+    scale = gs.ones(())
+    scaled = gs.checkpoint(lambda x: (x - 2) * scale)(w)
+    scale *= 10
+    for result in (noisy, shifted, scaled):
+        with pytest.raises(RuntimeError, match="would not do the same"):
             result.backward()
 
 
@@ -296,11 +347,13 @@ def test_a_custom_function_takes_trees_and_reports_its_mistakes():
     [
         gs.custom_function(lambda x: (gs.sin(x), gs.cos(x)), lambda cos, g: g * cos),
         gs.custom_function(lambda x: (gs.sin(x), x), lambda x, g: g * np.cos(np.asarray(x))),
+        gs.custom_function(lambda x: (np.sin(x), np.cos(x)), lambda cos, g: g * cos),
+        gs.custom_function(lambda x: (gs.sin(x), lambda g: g * gs.cos(x)), lambda it, g: it(g)),
         lambda x: gs.ctc.loss(x * gs.asarray([[[1.0, 0.0]]]), [[1]])[0],
     ],
 )
 def test_a_second_derivative_that_would_be_wrong_is_an_error(function):
-    assert gs.isfinite(gs.grad(function)(1.0))
+    assert 0.1 < abs(gs.grad(function)(1.0)) < 1
     with pytest.raises(RuntimeError, match="no second derivative"):
         gs.grad(gs.grad(function))(1.0)
 

@@ -71,3 +71,40 @@ def test_the_checker_finds_wrong_gradients():
         gs.check_gradients(unconjugated, x * 1j)
     with pytest.raises(TypeError, match="need float64"):
         gs.check_gradients(gs.sin, x.astype(gs.float32))
+
+
+def random_program(seed):
+    """Takes views of arrays, writes through them and computes with them, the same in each call."""
+
+    def program(x):
+        rng, pool = np.random.default_rng(seed), [x * 1, gs.zeros((3, 3), device=x.device)]
+
+        def part(array):
+            view = array[:: rng.choice([1, -1])]
+            return view.T if rng.random() < 0.5 else view
+
+        for _ in range(8):
+            a, b = (part(pool[it]) for it in rng.integers(len(pool), size=2))
+            key = [np.s_[1], np.s_[:, ::2], rng.integers(3, size=4), rng.random((3, 3)) < 0.5]
+            key = key[rng.integers(len(key))]
+            # What a gradient needs is a copy, since any array of the pool may be written later.
+            match rng.integers(5):
+                case 0:
+                    a[key] = b[key]
+                case 1:
+                    a[key] += gs.sin(b[key].copy())
+                case 2:
+                    a *= gs.tanh(b).copy()
+                case 3:
+                    pool.append(gs.fuse(lambda a, b: a * b[0] - 1)(a.copy(), b.copy()))
+                case 4:
+                    pool.append(a + gs.mean(b, axis=int(rng.integers(2)), keepdims=True))
+        return pool
+
+    return program
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_programs_with_views_and_writes(seed):
+    x = gs.asarray(np.random.default_rng(seed).uniform(-1, 1, (3, 3)))
+    gs.check_gradients(random_program(seed), x, order=2, probes=2)

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gridstride::array::{Axes, Error, Number, Operand};
+use gridstride::array::{Axes, Error, MAX_AXES, Number, Operand};
+use gridstride::autograd::is_recording;
 use gridstride::{Array, Complex, DType, Device, DeviceId};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
@@ -127,6 +128,34 @@ impl<'a> Held<'a> {
     }
 }
 
+/// The first of our arrays in nested lists.
+#[pyfunction]
+#[pyo3(signature = (object, /))]
+pub fn first_array<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    fn within<'py>(object: Bound<'py, PyAny>, depth: usize) -> Option<Bound<'py, PyAny>> {
+        let inner = |item| within(item, depth + 1);
+        match (object.cast::<PyList>(), object.cast::<PyTuple>()) {
+            _ if depth > MAX_AXES => None,
+            (Ok(list), _) => list.iter().find_map(inner),
+            (_, Ok(tuple)) => tuple.iter().find_map(inner),
+            _ => object.is_exact_instance_of::<PyArray>().then_some(object),
+        }
+    }
+    within(object.clone(), 0)
+}
+
+/// What is taken as a plain number must have no gradient to lose.
+fn constant<'a, 'py>(object: &'a Bound<'py, PyAny>) -> PyResult<&'a Bound<'py, PyAny>> {
+    match object.cast::<PyArray>().is_ok_and(|it| it.get().array().requires_grad())
+        && is_recording()
+    {
+        true => Err(PyTypeError::new_err(
+            "takes a number here, which has no gradient: compute with the array, or `detach` it",
+        )),
+        false => Ok(object),
+    }
+}
+
 /// An argument of a routine.
 pub trait Take: Sized {
     fn take(object: &Bound<'_, PyAny>) -> PyResult<Self>;
@@ -175,7 +204,8 @@ macro_rules! arguments {
 }
 
 arguments! {
-    isize, i64, i128, f64, String, PathBuf => |object| object.extract();
+    isize, i64, i128, String, PathBuf => |object| object.extract();
+    f64 => |object| constant(object)?.extract();
     bool => |object| object.is_truthy();
     usize => |object| {
         let value: i128 = object.extract()?;
@@ -187,7 +217,7 @@ arguments! {
     Bytes => |object| Ok(Bytes(object.cast::<PyBytes>()?.as_bytes().to_vec()));
     Array => |object| object.cast::<PyArray>().map_or_else(|_| converted(object, None, None), |array| Ok(array.get().array().clone()));
     Either => |object| number(object)?.map_or_else(|| <Array as Take>::take(object).map(Either::Array), |it| Ok(Either::Number(it)));
-    Number => |object| match (number(object)?, object.cast::<PyArray>()) {
+    Number => |object| match (number(object)?, constant(object)?.cast::<PyArray>()) {
         (Some(number), _) => Ok(number),
         (None, Ok(array)) => array.get().number(object.py()),
         _ => Err(PyTypeError::new_err(format!("expected a number, not {:?}", object.get_type()))),

@@ -238,6 +238,12 @@ with_operators! {
         self.set_leaf(requires_grad).or_raise()
     }
 
+    /// Whether it has no history: it is a leaf, or requires no gradient.
+    #[getter]
+    fn is_leaf(&self) -> bool {
+        !self.requires_grad() || raw::is_leaf(self.array())
+    }
+
     /// Sets `requires_grad`, and returns this array.
     #[pyo3(signature = (requires_grad=true))]
     fn requires_grad_(this: Bound<'_, Self>, requires_grad: bool) -> PyResult<Bound<'_, Self>> {
@@ -277,7 +283,7 @@ with_operators! {
     /// The elements as nested lists of Python numbers.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
         let cpu = device::open("cpu")?;
-        let wide = py.detach(|| self.array().to_device(&cpu)?.astype(self.array().dtype().wide())).or_raise()?;
+        let wide = py.detach(|| self.array().detach().to_device(&cpu)?.astype(self.array().dtype().wide())).or_raise()?;
         py.import("numpy")?.call_method1("asarray", (Self::from(wide),))?.call_method0("tolist")
     }
 

@@ -50,6 +50,7 @@ bindings! {
     exception;
     is_recording() -> bool = Result::<_>::Ok(autograd::is_recording());
     set_recording(records: bool) -> bool = Result::<_>::Ok(raw::set_recording(records));
+    note_lost_history() -> () = { raw::note_lost_history(); Result::<_>::Ok(()) };
     vjp(function: Callback, arrays: Vec<Array>) -> (Vec<Array>, Pullback) = autograd::vjp(&arrays, |it| function.call(&[it]));
     pull_back(pullback: Arc<Pullback>, gradients: Vec<Array>) -> Vec<Array> = pullback.apply(&gradients);
     grad_of_first(pullback: Arc<Pullback>) -> Vec<Array> = raw::grad_of_first(&pullback);

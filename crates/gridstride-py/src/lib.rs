@@ -40,6 +40,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::PyArray>()?;
     module.add_class::<autograd::PyPullback>()?;
     module.add_class::<random::PyGenerator>()?;
+    module.add_function(wrap_pyfunction!(arguments::first_array, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::from_capsule, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::borrow, module)?)?;

@@ -75,6 +75,7 @@ bindings! {
     csr_with_data(a: CsrArray, data: Array) -> CsrArray = a.with_data(&data);
     csr_astype(a: CsrArray, dtype: DType) -> CsrArray = a.astype(dtype);
     csr_to_device(a: CsrArray, device: Device) -> CsrArray = a.to_device(&device);
+    csr_detach(a: CsrArray) -> CsrArray = Result::<_>::Ok(a.detach());
     csr_data(a: CsrArray) -> Array = a.data();
     csr_indices(a: CsrArray) -> Array = a.indices();
     csr_indptr(a: CsrArray) -> Array = a.indptr();

@@ -25,7 +25,7 @@ fn diffusion(log_k: &Array) -> Result<CsrArray> {
     };
     for (k, numbers) in [(k.matrix_transpose()?, numbers.matrix_transpose()?), (k, numbers)] {
         // Two half cells in series conduct as the harmonic mean does.
-        let face = (2 / (k.index(s![..-1])?.reciprocal()? + k.index(s![1..])?.reciprocal()))?;
+        let face = (2 / (k.index(s![..-1])?.reciprocal()? + k.index(s![1..])?.reciprocal())?)?;
         let (low, high) = (numbers.index(s![..-1])?, numbers.index(s![1..])?);
         for (own, other) in [(&low, &high), (&high, &low)] {
             enter(own, own, &face)?;

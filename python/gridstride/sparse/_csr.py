@@ -147,6 +147,10 @@ class csr_array:
         """The same places with other values, in the order of `data`."""
         return csr_array(_core.csr_with_data(self._csr, data))
 
+    def detach(self) -> csr_array:
+        """The same matrix, through which no gradient flows."""
+        return csr_array(_core.csr_detach(self._csr))
+
     def astype(self, dtype: DTypeLike) -> csr_array:
         """The matrix with entries of another float or complex type."""
         return csr_array(self, dtype=dtype)

@@ -21,7 +21,13 @@ def home(obj: Any) -> Device | None:
 
 
 def like(model: Any) -> Callable[[Array], Any]:
-    """Makes one of our arrays into one of the library and on the device of `model`."""
+    """Makes one of our arrays into one of the library and on the device of `model`, unless that
+    would lose its gradient."""
+    convert = _converter(model)
+    return lambda it: it if it.requires_grad and not isinstance(model, Array) else convert(it)
+
+
+def _converter(model: Any) -> Callable[[Array], Any]:
     if (device := home(model)) is None:
         return lambda array: np.asarray(array.to_device("cpu"))
     if isinstance(model, Array):

@@ -168,7 +168,9 @@ def _shifted(system: System, shift: float) -> Any:
     if not isinstance(a, csr_array):
         return SimpleNamespace(shape=a.shape, matvec=lambda x: a.matvec(x).reshape(-1) - shift * x)
     places = arange(rows, device=device)
-    return a - csr_array((full(rows, float(shift), device=device), (places, places)), a.shape)
+    return a - csr_array(
+        (full(rows, shift, dtype="float64", device=device), (places, places)), a.shape
+    )
 
 
 def gmres(

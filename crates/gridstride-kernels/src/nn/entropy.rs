@@ -126,7 +126,7 @@ unsafe fn cross_entropy_gradient_rows<T: Float>(
             } else {
                 let place = (row.start + class as usize - piece.start).min(piece.len) as u32;
                 piece.read(values, x);
-                piece.write(out, values, |x, column| {
+                piece.write(out, values, move |x, column| {
                     (x - peak).exp() * scale - if column == place { factor } else { T::Wide::ZERO }
                 });
             }

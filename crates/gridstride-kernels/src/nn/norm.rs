@@ -88,14 +88,14 @@ unsafe fn norm_rows<T: Float>(
         if const { !matches!(T::TYPE, ScalarType::F16) } && !square.is_finite() {
             unit = row.reduce(values, Max, |x| x.abs());
             floor = (epsilon / unit / unit).max(LEAST_SQUARE as T::Wide);
-            row.map(values, |x| x / unit);
+            row.map(values, move |x| x / unit);
             (mean, square) = spread::<T>(row, values, is_centred);
         }
         let scale = (square + floor).sqrt().recip();
         if is_weighted {
-            row.combine(values, (weight, 0), |x, weight| (x - mean) * scale * weight);
+            row.combine(values, (weight, 0), move |x, weight| (x - mean) * scale * weight);
         } else {
-            row.map(values, |x| (x - mean) * scale);
+            row.map(values, move |x| (x - mean) * scale);
         }
         if is_biased {
             row.combine(values, (bias, 0), |x, bias| x + bias);
@@ -145,7 +145,7 @@ unsafe fn norm_gradient_rows<T: Float>(
     // SAFETY: the caller's promise.
     rows.for_each(tile, |row| unsafe {
         let (mean, scale) = (moments[2 * row.index], moments[2 * row.index + 1]);
-        row.combine(xs, (x, row.start), |_, x| (x - mean) * scale);
+        row.combine(xs, (x, row.start), move |_, x| (x - mean) * scale);
         row.read(gs, g);
         if is_weighted {
             row.combine(gs, (weight, 0), |g, weight| g * weight);
@@ -153,6 +153,6 @@ unsafe fn norm_gradient_rows<T: Float>(
         let (total, moment) = row.reduce_pairs((xs, gs), (Sum, Sum), |x, g| (g, g * x));
         let len = row.len as T::Wide;
         let (shift, slope) = (if is_centred { total / len } else { T::Wide::ZERO }, moment / len);
-        row.write_pairs(out, (xs, gs), |x, g, _| (g - shift - x * slope) * scale);
+        row.write_pairs(out, (xs, gs), move |x, g, _| (g - shift - x * slope) * scale);
     });
 }

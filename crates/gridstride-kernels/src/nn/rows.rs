@@ -4,12 +4,11 @@ use gridstride_lang::param::Fixed;
 use gridstride_lang::reducer::Reducer;
 use gridstride_lang::{Element, Float, Num, Scalar, SharedSlice};
 use gridstride_macros::device;
-use gridstride_runtime::cpu::vectorised;
+use gridstride_runtime::cpu::{Accumulator, vectorised};
 use gridstride_runtime::level::{Tile, WARP_SIZE, has_lanes, read_run, write_run};
 use gridstride_runtime::{DeviceId, Stream, Tiles, Tiling};
 
 use crate::DType;
-use crate::reduce::along::reduce_range;
 
 /// The bytes of a GPU's widest access, and the most elements in that.
 const PACK_BYTES: usize = 16;
@@ -88,6 +87,9 @@ impl Rows {
 
 /// One thread's handle on a row, or on a piece of one. Its *values* are the thread's share of the
 /// elements, widened, in an array from [`Tile::local`] of [`Tile::items`].
+///
+/// The closure of a pass that stores must `move` its captures. A CPU would else load them again after
+/// each store, and use no vectors.
 #[derive(Clone, Copy)]
 pub struct Row {
     tile: Tile,
@@ -217,7 +219,9 @@ impl Row {
         result: impl Fn(T::Wide, u32) -> T::Wide,
     ) {
         // SAFETY: the caller's promise.
-        unsafe { self.write_pairs(out, (values, values), |value, _, column| result(value, column)) }
+        unsafe {
+            self.write_pairs(out, (values, values), move |value, _, column| result(value, column))
+        }
     }
 
     pub unsafe fn write_pairs<T: Float>(
@@ -262,7 +266,7 @@ fn combine_natively<T: Float>(
 ) {
     vectorised(
         #[inline(always)]
-        || {
+        move || {
             for (value, x) in values.iter_mut().zip(x) {
                 *value = change(*value, x.cast());
             }
@@ -275,7 +279,7 @@ fn combine_natively<T: Float>(
 fn map_natively<W: Float>(values: &mut [W], change: impl Fn(W) -> W) {
     vectorised(
         #[inline(always)]
-        || {
+        move || {
             for value in values {
                 *value = change(*value);
             }
@@ -290,12 +294,18 @@ fn reduce_natively<W: Float, V: Element>(
     reducer: impl Reducer<V>,
     term: impl Fn(W, W) -> V,
 ) -> V {
-    reduce_range(
-        reducer,
-        0..a.len().min(b.len()),
+    // Even a short row gets the vector code, where `exp` is no call.
+    vectorised(
         #[inline(always)]
-        // SAFETY: the range is within both.
-        |k| unsafe { term(*a.get_unchecked(k), *b.get_unchecked(k)) },
+        move || {
+            Accumulator::<_, _>::reduce(
+                reducer,
+                0..a.len().min(b.len()),
+                #[inline(always)]
+                // SAFETY: the range is within both.
+                |k| unsafe { term(*a.get_unchecked(k), *b.get_unchecked(k)) },
+            )
+        },
     )
 }
 

@@ -40,11 +40,11 @@ unsafe fn softmax_rows<T: Float>(
         let peak = row.reduce(values, Max, |x| x);
         if is_log.0 {
             let log_total = row.reduce(values, Sum, |x| (x - peak).exp()).ln();
-            row.write(y, values, |x, _| (x - peak) - log_total);
+            row.write(y, values, move |x, _| (x - peak) - log_total);
         } else {
-            row.map(values, |x| (x - peak).exp());
+            row.map(values, move |x| (x - peak).exp());
             let scale = row.reduce(values, Sum, |it| it).recip();
-            row.write(y, values, |it, _| it * scale);
+            row.write(y, values, move |it, _| it * scale);
         }
     });
 }
@@ -84,10 +84,10 @@ unsafe fn softmax_gradient_rows<T: Float>(
         row.read(gs, g);
         if is_log.0 {
             let total = row.reduce(gs, Sum, |g| g);
-            row.write_pairs(out, (ys, gs), |y, g, _| g - y.exp() * total);
+            row.write_pairs(out, (ys, gs), move |y, g, _| g - y.exp() * total);
         } else {
             let mean = row.reduce_pairs((ys, gs), Sum, |y, g| y * g);
-            row.write_pairs(out, (ys, gs), |y, g, _| y * (g - mean));
+            row.write_pairs(out, (ys, gs), move |y, g, _| y * (g - mean));
         }
     });
 }

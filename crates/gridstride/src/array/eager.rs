@@ -250,7 +250,8 @@ impl Array {
         ensure!(
             self.is_writable,
             ReadOnly,
-            "{name}: the array is a broadcast or read-only: write to a copy"
+            "{name}: the array is a broadcast or read-only, as the arguments of `grad` and its kin are: \
+             write to a copy"
         );
         Ok(())
     }

@@ -9,8 +9,10 @@ use gridstride_runtime::Memory;
 use super::layout::dense_strides;
 use super::storage::Storage;
 use super::{Array, Data, Operand, Result, eager, ensure, evaluate};
+use crate::autograd::Pullback;
+use crate::autograd::escapes::note_export;
+pub use crate::autograd::escapes::note_lost_history;
 pub use crate::autograd::mode::set_recording;
-use crate::autograd::{self, Pullback};
 pub use crate::routines::ops::{self, Op};
 use crate::sparse::planes;
 use crate::{Buffer, DType, Stream};
@@ -72,7 +74,7 @@ pub unsafe fn adopt(stream: &Stream, foreign: Foreign<'_>, lender: Lender) -> Re
 /// `consumer` is a stream of the array's GPU.
 pub unsafe fn lend(array: &Array, consumer: Option<usize>) -> Result<u64> {
     let memory = &array.storage("export")?.memory;
-    autograd::note_escape(array);
+    note_export(array)?;
     // SAFETY: the caller's promise.
     unsafe { memory.lend(consumer)? };
     Ok(array.address(if array.size() == 0 { 0 } else { array.origin }).expect("it has storage"))

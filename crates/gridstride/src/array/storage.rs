@@ -1,7 +1,7 @@
 //! The memory that views share, and the locks that keep a write apart from all other access.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use gridstride_kernels::by_dtype::Run;
 use gridstride_runtime::{Memory, PerProcess};
@@ -54,6 +54,27 @@ impl Storage {
     /// Waits for the operations in progress.
     pub fn loans(&self) -> RwLockWriteGuard<'_, Loans> {
         self.loans.get().write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Tells whether a storage has been written, and does not keep it alive.
+pub struct Watch(Weak<Storage>, usize);
+
+impl Watch {
+    /// For writes to the array's storage, if it has one, since it had this version.
+    pub fn new(array: &Array, version: usize) -> Option<Self> {
+        let Data::Stored(storage) = &array.data else { return None };
+        Some(Self(Arc::downgrade(storage), version))
+    }
+
+    /// Whether both watch one storage.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+
+    /// `None` once the storage is gone.
+    pub fn has_changed(&self) -> Option<bool> {
+        self.0.upgrade().map(|storage| storage.writes.load(Ordering::Relaxed) != self.1)
     }
 }
 

@@ -2,12 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::custom::separated;
 use super::graph::{Edge, Node, Port, next_number};
 use super::mode::{Mode, is_recording, no_grad};
 use super::pass::{Part, Pass};
 use super::step::{Backward, Grads, Step};
+use super::sums::owned;
 use crate::array::promotion::double;
+use crate::array::storage::Watch;
 use crate::array::trace::fused;
 use crate::array::{self, Array, Result, ensure};
 
@@ -27,26 +28,31 @@ pub fn checkpoint(
     arrays.iter().try_for_each(|it| it.storage(NAME).map(drop))?;
     let read_only = |it: &Array| Array { is_writable: false, ..it.clone() };
     let call = Call::new(&function, &Vec::from_iter(arrays.iter().map(read_only)))?;
-    let ports = call.outer_ports();
+    let (ports, mut watches) = call.uses()?;
     if ports.is_empty() {
         return Ok(call.results);
     }
     let (inputs, sums) = (Vec::from_iter(arrays), fingerprints(&call.results)?);
-    let results = separated(&Vec::from_iter(&call.results), &inputs)?;
+    // Once the graph is gone, a result that still shares its memory does so with something outside.
+    let results = Vec::from_iter(call.results.into_iter().map(|it| it.detach()));
+    let results = results.into_iter().map(owned).collect::<Result<Vec<_>>>()?;
+    let own = Vec::from_iter(results.iter().filter_map(|it| Watch::new(it, 0)));
+    watches.retain(|it| it.has_changed().is_some() && !own.iter().any(|own| own.is_like(it)));
     let positions = FxHashMap::from_iter(ports.iter().map(Port::key).zip(0..));
     let step = Step::along(NAME, ports.into_iter().map(|it| Some(it.into_edge())).collect());
     let rule = move |it: Backward| {
         let call = Call::new(&function, &it.saved)?;
         ensure!(
-            are_equal(&sums, &fingerprints(&call.results)?)?
-                && call.outer_ports().iter().all(|port| positions.contains_key(&port.key())),
+            watches.iter().all(|it| it.has_changed() != Some(true))
+                && are_equal(&sums, &fingerprints(&call.results)?)?
+                && call.uses()?.0.iter().all(|port| positions.contains_key(&port.key())),
             Gradient,
-            "backward: the function of a checkpoint gave other results when it ran again: it must \
+            "backward: the function of a checkpoint would not do the same again: it must \
              draw no random numbers, and what it captures must not change"
         );
         call.pull(&it, &positions)
     };
-    Ok(step.end_all(&Vec::from_iter(&results), &inputs, rule))
+    Ok(step.holding().end_all(&Vec::from_iter(&results), &inputs, rule))
 }
 
 /// One recorded call of the function.
@@ -68,8 +74,8 @@ impl Call {
         node.number < self.start || node.is_leaf()
     }
 
-    /// What its results use of the graph outside, once each.
-    fn outer_ports(&self) -> Vec<Port> {
+    /// What its results use of the graph outside, once each, and the arrays that they have saved.
+    fn uses(&self) -> Result<(Vec<Port>, Vec<Watch>)> {
         let roots = Vec::from_iter(self.results.iter().filter_map(Array::edge));
         let part = |node: &Node| if self.is_outer(node) { Part::Target } else { Part::Inner };
         let pass = Pass::new(roots.iter(), part);
@@ -77,7 +83,7 @@ impl Call {
         let mut ports = Vec::from_iter(pass.target_ports().chain(direct).cloned());
         ports.sort_unstable_by_key(Port::key);
         ports.dedup_by_key(|it| it.key());
-        ports
+        Ok((ports, pass.watches()?))
     }
 
     /// The gradients of the outer ports, which have these `positions`.

@@ -1,23 +1,12 @@
 //! Gradients that users define.
 
-use std::cell::Cell;
-
+use super::escapes::Escapes;
 use super::mode::is_recording;
 use super::step::{Backward, Grads, Step, records};
 use crate::array::{Array, Result, Shape, ensure};
 
 const OPAQUE: &str = "has no second derivative, since its gradient is not computed from its inputs \
                       and outputs by routines alone";
-
-thread_local!(static HAS_ESCAPED: Cell<bool> = const { Cell::new(false) });
-
-/// Notes that the elements of an array go where nothing records what becomes of them.
-#[inline]
-pub fn note_escape(array: &Array) {
-    if records([array]) {
-        HAS_ESCAPED.set(true);
-    }
-}
 
 /// Gives `outputs` a gradient with respect to `inputs`, however they were computed, and returns them.
 ///
@@ -48,9 +37,10 @@ pub fn custom(
     };
     let saved = Vec::from_iter(saved.iter().map(restated));
     let shapes = Vec::from_iter(inputs.iter().map(|it| it.shape.clone()));
-    let rule = move |it: Backward| {
-        let before = HAS_ESCAPED.replace(false);
-        let (grads, has_escaped) = (backward(&it), HAS_ESCAPED.replace(before));
+    let rule = move |mut it: Backward| {
+        // Other steps may have got the same gradients.
+        it.grads.iter_mut().flatten().for_each(|gradient| gradient.is_writable = false);
+        let (grads, escapes) = Escapes::Watched.during(|| backward(&it));
         let grads = grads?;
         ensure!(
             grads.len() == shapes.len(),
@@ -70,9 +60,17 @@ pub fn custom(
                 Shape(shape)
             );
         }
-        if has_escaped && is_recording() { opaque(name, &it, grads) } else { Ok(grads) }
+        if escapes == Escapes::Seen && is_recording() {
+            opaque(name, &it, grads)
+        } else {
+            Ok(grads)
+        }
     };
-    Ok(Step::new(name, inputs).end_all(&Vec::from_iter(&results), &Vec::from_iter(&saved), rule))
+    Ok(Step::new(name, inputs).holding().end_all(
+        &Vec::from_iter(&results),
+        &Vec::from_iter(&saved),
+        rule,
+    ))
 }
 
 /// The same gradients, as ones that refuse to be differentiated.
@@ -85,13 +83,11 @@ fn opaque(name: &'static str, from: &Backward, grads: Grads) -> Result<Grads> {
 }
 
 /// Each of the `outputs` in a family of its own. One that shares memory with another, or with one of
-/// the `inputs`, cannot be written, since the other's history would miss that.
-pub(super) fn separated(outputs: &[&Array], inputs: &[&Array]) -> Result<Vec<Array>> {
+/// the `inputs`, is copied, since a write to either would be missing from the other's history.
+fn separated(outputs: &[&Array], inputs: &[&Array]) -> Result<Vec<Array>> {
     let separate = |(position, output): (usize, &&Array)| {
-        let output = output.detach().without_shared_elements()?;
-        let mut others = inputs.iter().chain(&outputs[..position]).chain(&outputs[position + 1..]);
-        let is_writable = output.is_writable && !others.any(|it| it.may_overlap(&output));
-        Ok(Array { is_writable, ..output })
+        let is_shared = inputs.iter().chain(&outputs[..position]).any(|it| it.may_overlap(output));
+        if is_shared { output.detach().copy() } else { output.detach().without_shared_elements() }
     };
     outputs.iter().enumerate().map(separate).collect()
 }

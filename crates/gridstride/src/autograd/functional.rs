@@ -3,6 +3,7 @@
 //! Each call gives its arguments nodes of their own, and its pass ends at those. So what a function
 //! captures is a constant to it, even the same array, and even the argument of an outer call.
 
+use super::escapes::Escapes;
 use super::graph::{Edge, Node, next_number};
 use super::mode::{Mode, is_recording};
 use super::pass::{Part, Pass};
@@ -38,7 +39,7 @@ pub fn vjp(
     let arguments = arrays.iter().map(argument).collect::<Result<Vec<_>>>()?;
     let results = {
         let _mode = Mode::new(true);
-        function(&arguments)?
+        Escapes::Refused.during(|| function(&arguments)).0?
     };
     results.iter().try_for_each(|it| it.storage("grad").map(drop))?;
     let mut pullback = Pullback {
@@ -50,8 +51,13 @@ pub fn vjp(
     let roots = pullback.results.iter().flat_map(|it| &it.1);
     pullback.is_nested = is_within
         && (arrays.iter().any(Array::requires_grad) || pullback.pass(roots).reaches_outside);
-    let given = |it: Array| if pullback.is_nested { it } else { it.detach() };
-    Ok((results.into_iter().map(given).collect(), pullback))
+    let given = |it: &Array| match pullback.is_nested {
+        // A view of an argument has a history that would miss a write to the caller's array.
+        true if arguments.iter().any(|argument| argument.shares_storage(it)) => it.copy(),
+        true => Ok(it.clone()),
+        false => Ok(it.detach()),
+    };
+    Ok((results.iter().map(given).collect::<Result<_>>()?, pullback))
 }
 
 /// The same values from a new node. They cannot be written, since they are the caller's.

@@ -19,6 +19,8 @@ use crate::array::{Array, Data};
 pub struct History {
     /// Whether there is a port. Every operation asks, so this takes no lock.
     is_tracked: AtomicBool,
+    /// Whether the family are views of a recorded array, which were taken without recording.
+    is_cut_off: bool,
     state: Mutex<State>,
 }
 
@@ -143,7 +145,17 @@ impl Edge {
 
 impl History {
     pub fn at(port: Port) -> Self {
-        Self { is_tracked: true.into(), state: Mutex::new(State { port: Some(port), grad: None }) }
+        let state = Mutex::new(State { port: Some(port), grad: None });
+        Self { is_tracked: true.into(), is_cut_off: false, state }
+    }
+
+    pub fn cut_off() -> Self {
+        Self { is_cut_off: true, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off
     }
 
     #[inline]

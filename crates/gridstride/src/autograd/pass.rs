@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::graph::{Edge, Node, Port, Role, lock};
 use super::step::Rule;
 use super::sums::Sum;
+use crate::array::storage::Watch;
 use crate::array::{Array, Result, fail};
 
 /// What a node is to a pass.
@@ -70,6 +71,12 @@ impl Pass {
             FxHashSet::from_iter(self.nodes.iter().filter(|it| it.1).map(|it| it.0.number));
         let ports = self.steps().flat_map(Node::edges).map(|edge| &edge.port);
         ports.filter(move |port| targets.contains(&port.node.number))
+    }
+
+    /// A watch on each array that its steps have saved.
+    pub fn watches(&self) -> Result<Vec<Watch>> {
+        let rules = self.steps().map(|node| rule(node, true)).collect::<Result<Vec<_>>>()?;
+        Ok(rules.iter().flat_map(|it| it.watches()).collect())
     }
 
     /// Starts from the gradients of its roots. It is itself recorded if the thread records. Unless it

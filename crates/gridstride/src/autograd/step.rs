@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::graph::{Edges, Node, Port, Role};
 use super::mode::{Mode, is_recording};
+use crate::array::storage::Watch;
 use crate::array::{Array, Result, ensure, fail};
 
 /// Whether an operation on these arrays is recorded.
@@ -68,6 +69,8 @@ type Pull = Box<dyn Fn(Backward) -> Result<Grads> + Send + Sync>;
 pub struct Rule {
     saved: Vec<Saved>,
     pull: Pull,
+    /// Whether it holds memory, which a pass frees.
+    holds: bool,
 }
 
 /// It is held apart from its history, which for an output would lead round to the rule.
@@ -85,7 +88,7 @@ enum Source {
 
 impl Rule {
     pub fn role(pull: impl Fn(Backward) -> Result<Grads> + Send + Sync + 'static) -> Role {
-        Self { saved: Vec::new(), pull: Box::new(pull) }.into_role()
+        Self { saved: Vec::new(), pull: Box::new(pull), holds: false }.into_role()
     }
 
     fn into_role(self) -> Role {
@@ -93,14 +96,20 @@ impl Rule {
     }
 
     pub fn holds_memory(&self) -> bool {
-        self.saved.iter().any(|it| !it.array.is_traced())
+        self.holds
+    }
+
+    /// A watch on each array that it has saved.
+    pub fn watches(&self) -> impl Iterator<Item = Watch> {
+        self.saved.iter().filter_map(|it| Watch::new(&it.array, it.version))
     }
 
     pub fn check(&self, name: &str) -> Result<()> {
         ensure!(
             self.saved.iter().all(|it| it.array.version() == it.version),
             Gradient,
-            "backward: an array that `{name}` saved has been changed in place since: change a copy"
+            "backward: an array that `{name}` saved has been changed in place since, or another part \
+             of its storage has: change a copy"
         );
         Ok(())
     }
@@ -122,6 +131,7 @@ impl Rule {
 pub struct Step {
     name: &'static str,
     recording: Option<(Edges, Mode)>,
+    holds: bool,
 }
 
 impl Step {
@@ -129,13 +139,18 @@ impl Step {
     pub fn new(name: &'static str, inputs: &[&Array]) -> Self {
         match records(inputs.iter().copied()) {
             true => Self::along(name, inputs.iter().map(|it| it.edge()).collect()),
-            false => Self { name, recording: None },
+            false => Self { name, recording: None, holds: false },
         }
     }
 
     /// One that is recorded with these edges.
     pub fn along(name: &'static str, inputs: Edges) -> Self {
-        Self { name, recording: Some((inputs, Mode::new(false))) }
+        Self { name, recording: Some((inputs, Mode::new(false))), holds: false }
+    }
+
+    /// The same, for a rule that holds more than the arrays that it saves, and is freed like those.
+    pub fn holding(self) -> Self {
+        Self { holds: true, ..self }
     }
 
     #[inline]
@@ -211,7 +226,8 @@ impl Step {
             array: Array { history: None, is_writable: false, ..(*array).clone() },
             version: array.version(),
         };
-        let rule = Rule { saved: saved.iter().map(save).collect(), pull };
+        let holds = self.holds || saved.iter().any(|it| !it.is_traced());
+        let rule = Rule { saved: saved.iter().map(save).collect(), pull, holds };
         Node::new(self.name, inputs, outputs, rule.into_role())
     }
 }

@@ -1,6 +1,7 @@
 //! Writes in place, which move on the history of a whole family of views.
 
 use super::graph::Port;
+use super::mode::is_recording;
 use super::step::{Step, records};
 use super::sums::{laid_out, part};
 use crate::array::{Array, Result, ensure};
@@ -14,6 +15,12 @@ impl Array {
         name: &str,
         sources: impl IntoIterator<Item = &'a Self>,
     ) -> Result<bool> {
+        ensure!(
+            !(self.history.as_ref().is_some_and(|it| it.is_cut_off()) && is_recording()),
+            Gradient,
+            "{name}: the array is a view that was taken under `no_grad`, so the gradient would miss \
+             this write: make it under `no_grad` too"
+        );
         if !records([self].into_iter().chain(sources)) || !self.is_inexact() {
             return Ok(false);
         }

@@ -34,8 +34,10 @@ pub fn vector_norm(x: &Array, axes: impl Into<Axes>, order: f64) -> Result<Array
             match order {
                 0.0 => x.count_nonzero(axes),
                 1.0 => magnitudes(x)?.sum(axes),
-                2.0 if dtype == DType::F64 => euclidean(&magnitudes(x)?, &axes),
-                2.0 => magnitudes(x)?.square()?.sum(axes)?.norm_root(),
+                2.0 if dtype == DType::F64 => euclidean(&x.astype(roomy(x.dtype()))?, &axes),
+                2.0 => {
+                    x.astype(roomy(x.dtype()))?.squares(|it| Ok(it.clone()))?.sum(axes)?.norm_root()
+                }
                 f64::INFINITY => array::maximum(extreme(Reduce::Max)?, 0),
                 _ => extreme(Reduce::Min),
             }?
@@ -58,18 +60,23 @@ fn power(base: &Array, exponent: f64) -> Result<Array> {
 }
 
 /// No wider type holds the squares of doubles, so one pass adds them up at three scales (Blue, 1978).
-fn euclidean(magnitudes: &Array, axes: &Axes) -> Result<Array> {
+fn euclidean(x: &Array, axes: &Axes) -> Result<Array> {
     const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
     /// Below this, squares that vanished may have mattered.
     const LEAST: f64 = 1e-140;
-    let at = |x: &Array, scale: f64| (x * scale)?.square()?.sum(axes.clone())?.norm_root()? / scale;
-    let plain = at(magnitudes, 1.0)?;
-    // Where this one is not chosen, an infinity in it would still spoil the gradient.
-    let small = at(&where_(&array::less(magnitudes, LEAST)?, magnitudes, 0)?, SCALE)?;
+    let at = |scale: f64, is_small: bool| {
+        // Where the small scale is not chosen, an infinity in it would still spoil the gradient.
+        let squares = x.squares(|part| match is_small {
+            true => where_(&array::less(part.abs()?, LEAST)?, part, 0)? * scale,
+            false => part * scale,
+        })?;
+        squares.sum(axes.clone())?.norm_root()? / scale
+    };
+    let plain = at(1.0, false)?;
     where_(
         &plain.isinf()?,
-        at(magnitudes, SCALE.recip())?,
-        where_(&array::less(&plain, LEAST)?, small, plain)?,
+        at(SCALE.recip(), false)?,
+        where_(&array::less(&plain, LEAST)?, at(SCALE, true)?, plain)?,
     )
 }
 

@@ -70,6 +70,12 @@ pub fn cross_entropy(logits: &Array, targets: &Array, options: ClassOptions<'_>)
 
 /// As [`cross_entropy`], from log-probabilities. It waits, to check the targets.
 pub fn nll_loss(log_probs: &Array, targets: &Array, options: ClassOptions<'_>) -> Result<Array> {
+    ensure!(
+        targets.dtype.is_integer(),
+        DType,
+        "nll_loss: the targets are {}, not integers",
+        targets.dtype
+    );
     let batch = Batch::new("nll_loss", log_probs, targets, options)?;
     batch.weighted(&batch.scores)
 }

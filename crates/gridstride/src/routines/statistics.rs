@@ -39,6 +39,15 @@ impl Array {
             / where_(&array::greater(&count, 0)?, count, f64::NAN)
     }
 
+    /// The squared magnitudes, after a `change` to each real part. Unlike those of `abs`, they are
+    /// smooth at zero.
+    pub(crate) fn squares(&self, change: impl Fn(&Self) -> Result<Self>) -> Result<Self> {
+        match self.dtype.is_complex() {
+            true => change(&self.real()?)?.square()? + change(&self.imag()?)?.square(),
+            false => change(self)?.square(),
+        }
+    }
+
     /// The square root, with no gradient at zero.
     pub(crate) fn norm_root(&self) -> Result<Self> {
         array::eager::apply(&super::ops::norm_root, &[array::Operand::Array(self)])
@@ -67,11 +76,7 @@ impl Array {
                 Counted::Numbers => where_(&x.isnan()?, 0, gaps)?,
                 Counted::All => gaps,
             };
-            let squares = if gaps.dtype.is_complex() {
-                (gaps.real()?.square()? + gaps.imag()?.square())?
-            } else {
-                gaps.square()?
-            };
+            let squares = gaps.squares(|it| Ok(it.clone()))?;
             finish(&x.average(name, squares, over, correction)?)?.astype(inexact(x.dtype).real())
         })
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::array::axes::{broadcast, broadcasts_to, has, resolve_all};
 use crate::array::{Array, Axes, PerAxis, Result, Shape, dense_strides, ensure, fail};
+use crate::autograd::graph::History;
 use crate::autograd::is_recording;
 
 impl Array {
@@ -25,7 +26,11 @@ impl Array {
         let is_cut_off = self.requires_grad() && !is_recording();
         Ok(Self {
             data: self.data.clone(),
-            history: if is_cut_off { Some(Arc::default()) } else { self.history.clone() },
+            history: if is_cut_off {
+                Some(Arc::new(History::cut_off()))
+            } else {
+                self.history.clone()
+            },
             dtype: self.dtype,
             shape,
             strides,

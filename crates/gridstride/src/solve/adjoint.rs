@@ -36,7 +36,7 @@ pub fn recorded(
             let reached = infos.iter().map(|it| it.relative_residual).fold(params.rtol, f64::max);
             let params = Params::default().rtol(reached.clamp(LEAST_RTOL, MOST_RTOL));
             let saved = step.needed_by(0, &x);
-            let [x] = step.end_jointly([&x], &[&saved], move |it| {
+            let [x] = step.holding().end_jointly([&x], &[&saved], move |it| {
                 let (of_b, infos) = adjoint(&a.adjoint()?, it.only(), &params)?;
                 if let Some(Info { reason, .. }) = infos.iter().find(|it| !it.converged()) {
                     fail!(Gradient, "backward: the adjoint system of `solve` failed: {reason}");

@@ -11,27 +11,27 @@ use gridstride::{Array, DType, Device, f16, kernel, s};
 use crate::support::{Outcome, assert_fails, size};
 
 #[kernel]
-fn cubed(x: f64) -> f64 {
-    x * x * x
+fn cubed(i: usize, x: &[f64], y: &mut f64) {
+    *y = x[i] * x[i] * x[i];
 }
 
 #[kernel]
-fn slope_of_cube(g: f64, x: f64) -> f64 {
-    3.0 * x * x * g
+fn slope_of_cube(i: usize, g: &[f64], x: &[f64], out: &mut f64) {
+    *out = 3.0 * x[i] * x[i] * g[i];
 }
 
 /// A kernel in each direction.
 fn cube(x: &Array) -> Result<Array> {
     let new = |x: &Array| Array::zeros(x.stream(), x.shape(), DType::F64);
     let y = new(x)?;
-    cubed::map(x.stream(), (&x.read::<f64>()?.slice()?,), &mut y.write::<f64>()?.slice()?)?;
+    cubed::launch(x.stream(), x.size(), (&x.read()?.slice()?, &mut y.write()?))?;
     let mut results = custom("cube", &[x], &[&y], &[x], move |from| {
         let (g, x) = (from.grad_or_zeros(0)?.contiguous()?, &from.saved()[0]);
-        let (g, values, out) = (g.read::<f64>()?, x.read::<f64>()?, new(x)?);
-        slope_of_cube::map(
+        let (g, values, out) = (g.read()?, x.read()?, new(x)?);
+        slope_of_cube::launch(
             x.stream(),
-            (&g.slice()?, &values.slice()?),
-            &mut out.write::<f64>()?.slice()?,
+            x.size(),
+            (&g.slice()?, &values.slice()?, &mut out.write()?),
         )?;
         Ok(vec![Some(out)])
     })?;
@@ -66,7 +66,7 @@ on_every_device!(
         );
         let total = (&x * &factor)?.sum(..)?;
         total.backward_with(None, Keep::Graph)?;
-        cubed::map(device, (2.0,), &mut factor.write::<f64>()?.slice()?)?;
+        cubed::launch(device, 2, (&x.read()?.slice()?, &mut factor.write()?))?;
         assert_fails(total.backward(), "that `multiply` saved has been changed in place");
     }
 
