@@ -114,7 +114,7 @@ def full(
     """`fill_value` in each element."""
     if isinstance(fill_value, Array) and fill_value.requires_grad:
         return _core.copy(
-            _core.broadcast_to(asarray(fill_value, dtype=dtype, device=device), shape)
+            _core.broadcast_to(asarray(fill_value, dtype=dtype, device=Device(device)), shape)
         )
     own = getattr(fill_value, "dtype", None)
     return _core.full(device, shape, fill_value, own if dtype is None else dtype)

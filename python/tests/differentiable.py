@@ -93,7 +93,7 @@ real("bincount", lambda w: gs.bincount(on(w, [2, 0, 2]), w), (3,))
 real("histogram", lambda w: gs.histogram(on(w, [0.1, 5, 0.2]), 2, range=(0, 1), weights=w)[0], (3,))
 
 case("asarray lists", lambda x: gs.asarray([[1, 0], [0, x]]) * [2.0, x], ())
-case("full", lambda x: gs.full(2, x), ())
+case("full", lambda x: gs.full(2, x, device=x.device), ())
 case("full_like", lambda x: gs.full_like(x, x[0]), (2,))
 real("vector_norm at zeros", lambda x: linalg.vector_norm(x + on(x, [0, 1])), (2,), within=(0, 0))
 
@@ -297,10 +297,11 @@ case(
     (3, 2),
 )
 real(
-    "sparse.solve NumPy",
-    lambda v: (sparse.solve(hermitian(v), [1.0, 2, 3], rtol=1e-14).x, matrix(v) @ np.ones(3)),
+    "sparse.solve a list",
+    lambda v: on(v, sparse.solve(hermitian(v), [1, 2, 3], rtol=1e-14).x),
     (7,),
 )
+real("csr_array times NumPy's", lambda v: on(v, matrix(v) @ np.ones(3)), (7,))
 case("sparse.cg", lambda v, b: sparse.linalg.cg(hermitian(v), b, rtol=1e-14)[0], (7,), (3,))
 real(
     "sparse.solve_batch",

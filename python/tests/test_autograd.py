@@ -198,7 +198,6 @@ def test_what_was_not_saved_may_change():
     "same_again",
     [
         lambda y: gs.vjp(lambda it: it[:], y)[0],
-        lambda y: gs.checkpoint(lambda: y)(),
         gs.custom_function(lambda it: (it, None), lambda _, g: g),
     ],
 )
@@ -207,7 +206,7 @@ def test_no_memory_has_two_histories(same_again):
     y = x * 1
     other = same_again(y)
     y *= 2
-    other[:1] = 0
+    other[:1] = gs.checkpoint(lambda: x)()[1:].__imul__(3)
     (total := gs.sum(y + other)).backward()
     same(gs.sum(x * x.grad), host(total))
 

@@ -156,6 +156,11 @@ impl Check {
         };
         no_grad(|| {
             let (after, before) = (at(self.step)?, at(-self.step)?);
+            ensure!(
+                after.len() == weights.len() && before.len() == weights.len(),
+                Value,
+                "{NAME}: the function gives another number of arrays when it is not recorded"
+            );
             let changes =
                 after.iter().zip(&before).zip(weights).filter(|(it, _)| it.0.is_inexact());
             let terms = changes.map(|((after, before), weight)| dot(weight, &(after - before)?));

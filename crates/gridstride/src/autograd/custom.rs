@@ -75,9 +75,8 @@ pub fn custom(
 
 /// The same gradients, as ones that refuse to be differentiated.
 fn opaque(name: &'static str, from: &Backward, grads: Grads) -> Result<Grads> {
-    let sources = Vec::from_iter(from.grads.iter().flatten().chain(&from.saved));
     let refusing = |it: Array| {
-        Ok(Step::new(name, &sources).end_refusing(&it.without_shared_elements()?, OPAQUE))
+        Ok(Step::along(name, from.sources()).end_refusing(&it.without_shared_elements()?, OPAQUE))
     };
     grads.into_iter().map(|it| it.map(refusing).transpose()).collect()
 }

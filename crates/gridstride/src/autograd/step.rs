@@ -47,6 +47,16 @@ impl Backward {
         self.node.inputs[input].as_ref().expect("it has an edge").outline()
     }
 
+    /// All that the inputs' gradients may depend on: the inputs, and the outputs' gradients.
+    pub(crate) fn sources(&self) -> Edges {
+        self.node
+            .inputs
+            .iter()
+            .cloned()
+            .chain(self.grads.iter().flatten().map(Array::edge))
+            .collect()
+    }
+
     /// The gradient of the only output.
     pub(crate) fn only(&self) -> &Array {
         self.grad(0).expect("a rule runs when an output has a gradient")
