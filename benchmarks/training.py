@@ -138,8 +138,9 @@ def steps(device: str) -> None:
 def memory(device: str) -> None:
     if ran_under_profile(device, "memory"):
         step, peaks = trainers(device, *NETWORKS[0])["ours"], []
-        for _ in range(STEPS):
-            step()
+        for count in (1, STEPS):
+            for _ in range(count):
+                step()
             peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         print(f"In {STEPS} steps the process grows by {peaks[-1] - peaks[0]} KiB.")
         return

@@ -75,9 +75,11 @@ def test_values_and_gradients(name, arguments, options, device):
     ours = results(gs.nn, lambda it: gs.asarray(it, device=device), name, arguments, options)
     options = {"dim" if key == "axis" else key: it for key, it in options.items()}
     theirs = results(torch.nn.functional, torch.tensor, name, arguments, options)
+    # PyTorch's gradient has its sixth in single precision.
+    rtol = 1e-7 if name == "hardsigmoid" else 1e-11
     for found, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(
-            host(found), expected.numpy(), rtol=1e-11, atol=1e-13, strict=True
+            host(found), expected.numpy(), rtol=rtol, atol=1e-13, strict=True
         )
 
 

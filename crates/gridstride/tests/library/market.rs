@@ -84,6 +84,15 @@ fn files_are_read_as_people_save_them() {
 }
 
 #[test]
+fn indices_of_each_length_are_read() {
+    let columns =
+        Vec::from_iter((1..=12).map(|len| "987654321098"[..len].parse::<usize>().unwrap()));
+    let lines = String::from_iter(columns.iter().map(|it| format!("1\t{it} 0.500000\n")));
+    let file = format!("%%MatrixMarket matrix coordinate real general\n1 999999999999 12\n{lines}");
+    assert!(read(file).unwrap().entries().map(|it| it.1 + 1).eq(columns));
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_line() {
     let cases = [
         ("", 1, "the file is empty"),

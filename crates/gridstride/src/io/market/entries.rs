@@ -147,10 +147,10 @@ fn parse<I: SparseIndex>(
 }
 
 /// The entry at the start of `text` and the lines after it, if it is spelled as programs do.
-#[inline]
+#[inline(always)]
 fn usual_line<'a>(mut text: &'a [u8], header: &Header) -> Option<(Entry, &'a [u8])> {
     /// Skips the blanks before a word, and makes sure that the word ends where `parse` stops.
-    #[inline]
+    #[inline(always)]
     fn word<T>(text: &mut &[u8], parse: impl Fn(&[u8]) -> Option<(T, usize)>) -> Option<T> {
         while let [b' ' | b'\t', rest @ ..] = *text {
             *text = rest;

@@ -3,8 +3,11 @@
 use super::lines::quoted;
 
 /// The digits at the start of `text` as a number, and how many they are.
-#[inline]
+#[inline(always)]
 pub fn leading_index(text: &[u8]) -> Option<(usize, usize)> {
+    if let Some(short) = text.first_chunk().and_then(short_index) {
+        return Some(short);
+    }
     // No more can overflow.
     let digits = text.iter().take(18).take_while(|it| it.is_ascii_digit());
     let (number, len) = digits
@@ -12,8 +15,22 @@ pub fn leading_index(text: &[u8]) -> Option<(usize, usize)> {
     (len > 0).then_some((number, len))
 }
 
+/// The same for one to seven digits, all at once.
+#[inline(always)]
+fn short_index(text: &[u8; 8]) -> Option<(usize, usize)> {
+    const EACH: u64 = u64::MAX / 0xff;
+    let digits = u64::from_le_bytes(*text) ^ (EACH * u64::from(b'0'));
+    // A byte above 9 gets its top bit. What it carries reaches only those after it.
+    let others = (digits.wrapping_add(EACH * (0x7f - 9)) | digits) & (EACH * 0x80);
+    let len = Some(others.trailing_zeros() as usize / 8).filter(|len| (1..8).contains(len))?;
+    let digits = digits << (64 - 8 * len);
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours as u32 * 10_000 + (fours >> 32) as u32) as usize, len))
+}
+
 /// The same for a finite value.
-#[inline]
+#[inline(always)]
 pub fn leading_value(text: &[u8]) -> Option<(f64, usize)> {
     fast_float2::parse_partial(text).ok().filter(|(value, _): &(f64, _)| value.is_finite())
 }
