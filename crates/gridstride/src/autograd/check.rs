@@ -16,7 +16,8 @@ type Function<'a> = &'a dyn Fn(&[Array]) -> Result<Vec<Array>>;
 /// use gridstride::autograd::Check;
 /// use gridstride::{Array, Device};
 ///
-/// let x = Array::from_slice(&Device::from_env()?, &[3], &[0.5, 1.0, 2.0])?;
+/// let device = Device::from_env()?;
+/// let x = Array::from_slice(&device, &[3], &[0.5, 1.0, 2.0])?;
 /// Check::default().order(2).run(&[x.clone()], |x| Ok(vec![(x[0].sin()? * &x[0])?]))?;
 /// assert!(Check::default().run(&[x], |x| Ok(vec![(x[0].detach() * &x[0])?])).is_err());
 /// # Ok::<(), gridstride::array::Error>(())

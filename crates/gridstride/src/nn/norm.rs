@@ -120,26 +120,7 @@ impl Kind {
         let of_x = match from.wants(0) {
             false => None,
             true if rows.fit(2) && !is_recorded => {
-                let x = rows.aligned(x)?;
-                let inputs = [&x, moments, &rows.aligned(g)?, &rows.aligned(weight.unwrap_or(&x))?];
-                // SAFETY: the rows are aligned, and the kernel writes them all.
-                let [out] = unsafe {
-                    Rows::launch(
-                        name,
-                        inputs,
-                        [(&x.shape, x.dtype)],
-                        |[run, moments, g, factors], [out]| {
-                            let norm = self.for_kernel([weight.map(|_| factors), None]);
-                            kernels::norm_gradient(
-                                x.stream(),
-                                rows.shape,
-                                norm,
-                                [run, moments, g, out],
-                            )
-                        },
-                    )?
-                };
-                Some(out)
+                Some(self.by_kernel(rows, [x, moments, g], weight)?)
             }
             true => {
                 let weighted =
@@ -165,5 +146,25 @@ impl Kind {
             Ok([total((g * normalised(x))?, 1)?, total(g.clone(), 2)?])
         })?;
         Ok(vec![of_x, Some(of_weight), Some(of_bias)])
+    }
+
+    /// The gradient of `x`.
+    fn by_kernel(
+        self,
+        rows: Rows,
+        [x, moments, g]: [&Array; 3],
+        weight: Option<&Array>,
+    ) -> Result<Array> {
+        let x = rows.aligned(x)?;
+        let inputs = [&x, moments, &rows.aligned(g)?, &rows.aligned(weight.unwrap_or(&x))?];
+        let outputs = [(x.shape(), x.dtype)];
+        // SAFETY: the rows are aligned, and the kernel writes them all.
+        let [out] = unsafe {
+            Rows::launch(self.name, inputs, outputs, |[run, moments, g, factors], [out]| {
+                let norm = self.for_kernel([weight.map(|_| factors), None]);
+                kernels::norm_gradient(x.stream(), rows.shape, norm, [run, moments, g, out])
+            })?
+        };
+        Ok(out)
     }
 }
