@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from . import _core
 from ._core import Array
-from ._trees import map_leaves
+from ._trees import flatten, map_leaves
 
 Arguments = ParamSpec("Arguments")
 Results = TypeVar("Results")
@@ -35,10 +35,8 @@ def fuse(function: Callable[Arguments, Results], /) -> Callable[Arguments, Resul
         results = function(*map_leaves(trace, args), **map_leaves(trace, kwargs))
         if is_nested:
             return results
-        traced: list[Array] = []
-        map_leaves(traced.append, results)
-        values = iter(_core.evaluate(traced))
-        evaluated: Results = map_leaves(lambda _: next(values), results)
+        traced, skeleton = flatten(results)
+        evaluated: Results = skeleton.fill(_core.evaluate(traced))
         return evaluated
 
     return fused

@@ -50,8 +50,8 @@ def map_leaves(change: Callable[[Any], Any], tree: Any, leaves: tuple[type, ...]
 class Skeleton:
     """A tree without its leaves, so that it keeps no array alive."""
 
-    def __init__(self, holes: Any, count: int) -> None:
-        self._holes, self.count = holes, count
+    def __init__(self, holes: Any) -> None:
+        self._holes = holes
 
     def fill(self, leaves: Iterable[Any]) -> Any:
         """The tree with these leaves."""
@@ -101,4 +101,4 @@ def flatten(tree: Any, leaves: tuple[type, ...] = ARRAYS) -> tuple[list[Any], Sk
         return _Hole()
 
     holes = map_leaves(take, tree, leaves)
-    return found, Skeleton(holes, len(found))
+    return found, Skeleton(holes)

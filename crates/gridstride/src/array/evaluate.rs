@@ -55,11 +55,7 @@ pub fn evaluate(name: &'static str, arrays: &mut [Array]) -> Result<()> {
 }
 
 fn compute(name: &'static str, arrays: &mut [Array]) -> Result<()> {
-    for array in arrays.iter_mut() {
-        if let Data::Argument(storage) = &array.data {
-            array.data = Data::Stored(storage.clone());
-        }
-    }
+    arrays.iter_mut().for_each(Array::untrace);
     let closing = |array: &Array| array.node().and_then(|node| node.closes.clone());
     while let Some(first) =
         arrays.iter().filter(|it| it.is_traced()).min_by_key(|it| closing(it).is_none())

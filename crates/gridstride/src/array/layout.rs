@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use gridstride_lang::view::dense;
+use gridstride_lang::view::{are_apart, dense};
 use gridstride_runtime::Memory;
 
 use super::storage::Storage;
@@ -100,6 +100,17 @@ impl Array {
             (stride == len).then_some(len * extent as isize)
         });
         len.is_some() || self.size() == 0
+    }
+
+    /// Whether two indices may share an element.
+    pub(crate) fn may_repeat_elements(&self) -> bool {
+        !(self.is_writable || are_apart(&self.shape, &self.strides))
+    }
+
+    /// The view of all elements of the storage, in a row.
+    pub(crate) fn whole_storage(&self, name: &str) -> Result<Self> {
+        let len = self.storage(name)?.memory.region(self.dtype.size()).len;
+        Ok(Self { origin: 0, ..self.with_axes(name, [(len, 1)], 0)? })
     }
 
     /// The places from the lowest element to the highest.

@@ -156,7 +156,7 @@ pub fn set_leaf(array: &Array, is_leaf: bool) {
 
 /// Whether the array requires a gradient because it is a leaf, and not a view of one.
 pub fn is_leaf(array: &Array) -> bool {
-    array.is_leaf() && !array.is_view_of_tracked()
+    array.is_whole_leaf()
 }
 
 /// The gradients of a function's first result, which is one real number.

@@ -213,11 +213,10 @@ impl Array {
     }
 
     /// Undoes [`traced`](Self::traced).
-    pub(crate) fn stored(mut self) -> Self {
-        if let Data::Argument(storage) = self.data {
-            self.data = Data::Stored(storage);
+    pub(crate) fn untrace(&mut self) {
+        if let Data::Argument(storage) = &self.data {
+            self.data = Data::Stored(storage.clone());
         }
-        self
     }
 
     /// A traced array without axes, for a number.

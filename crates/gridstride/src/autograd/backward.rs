@@ -88,9 +88,10 @@ fn accumulate(port: Port, gradient: Array) -> Result<()> {
             None => owned(total)?,
         };
         total = total.as_recorded();
-        match leaf.with_grad(|grad| grad.is_none().then(|| *grad = Some(Box::new(total.clone())))) {
-            Some(()) => return Ok(()),
-            None => continue,
+        let stored =
+            leaf.with_grad(|grad| grad.is_none().then(|| *grad = Some(total.clone().into())));
+        if stored.is_some() {
+            return Ok(());
         }
     }
 }

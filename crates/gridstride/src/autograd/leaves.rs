@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use gridstride_lang::view::are_apart;
-
 use super::graph::{Edges, History, Node, Role};
 use crate::array::{Array, Result, Shape, ensure};
 
@@ -43,9 +41,8 @@ impl Array {
 
     /// Replaces a leaf's gradient. With `None`, the next pass starts anew.
     pub fn set_grad(&self, gradient: Option<&Self>) -> Result<()> {
-        let is_leaf = self.is_leaf() && !self.is_view_of_tracked();
         if let Some(gradient) = gradient {
-            ensure!(is_leaf, Gradient, "grad: only a leaf has a gradient");
+            ensure!(self.is_whole_leaf(), Gradient, "grad: only a leaf has a gradient");
             gradient.storage("grad")?;
             let describe = |it: &Self| {
                 format!("{} of shape {} on {}", it.dtype, Shape(&it.shape), it.device())
@@ -69,7 +66,11 @@ impl Array {
         self.port().is_some_and(|port| port.node.is_leaf())
     }
 
-    pub(crate) fn is_view_of_tracked(&self) -> bool {
+    pub(crate) fn is_whole_leaf(&self) -> bool {
+        self.is_leaf() && !self.is_view_of_tracked()
+    }
+
+    fn is_view_of_tracked(&self) -> bool {
         self.port().is_some_and(|port| !self.lies_like(port.outline()))
     }
 
@@ -87,8 +88,7 @@ impl Array {
 
     /// A copy if it is a broadcast, whose indices could not have gradients that differ.
     pub(crate) fn without_shared_elements(&self) -> Result<Self> {
-        let is_apart = self.is_writable || are_apart(&self.shape, &self.strides);
-        if is_apart { Ok(self.clone()) } else { self.copy() }
+        if self.may_repeat_elements() { self.copy() } else { Ok(self.clone()) }
     }
 
     /// Makes a leaf of an array whose family are all views of it.

@@ -123,7 +123,8 @@ impl Tape {
         let (mut inputs, mut saved) = (Vec::new(), Vec::new());
         for (entry, term) in &mut self.terms {
             let (Term::Array(array), entry) = (term, &self.entries[*entry]) else { continue };
-            let array = std::mem::replace(array, entry.outline.clone()).stored();
+            let mut array = std::mem::replace(array, entry.outline.clone());
+            array.untrace();
             saved.push(if entry.is_needed { array.clone() } else { array.outline() });
             inputs.push(array);
         }

@@ -37,11 +37,11 @@ impl Array {
     pub(crate) fn note_write(&self, name: &'static str, value: Option<&Self>) -> Result<()> {
         let history = self.history.as_ref().expect("a writable array has a history");
         let (before, view) = (history.port(), self.outline());
-        let len = self.storage(name)?.memory.region(self.dtype.size()).len;
+        let whole = self.whole_storage(name)?;
         let base = match &before {
             Some(port) => port.outline().clone(),
-            None if self.size() == len => view.clone(),
-            None => Self { origin: 0, ..view.with_axes(name, [(len, 1)], 0)? },
+            None if self.size() == whole.size() => view.clone(),
+            None => whole.outline(),
         };
         let is_whole = view.lies_like(&base);
         let old = before.clone().filter(|_| !is_whole).map(Port::into_edge);

@@ -119,21 +119,21 @@ fn scanned<E: From<array::Error>>(
         let index = Index::from(range).step_by(step);
         arrays.iter().map(|it| it.index_axis(axis, index.clone())).collect::<Result<Vec<_>>>()
     };
-    let totals = items.iter().map(Array::copy).collect::<Result<Vec<_>>>()?;
-    let store = |first, values: &[Array]| {
-        part(&totals, first..len, 2)?
-            .iter()
-            .zip(values)
-            .try_for_each(|(place, it)| place.assign(it))
+    // SAFETY: the first, the odd and the other even places are each stored below.
+    let room = |it: &Array| unsafe { Array::uninit(it.stream(), &it.shape, it.dtype) };
+    let totals = items.iter().map(room).collect::<Result<Vec<_>>>()?;
+    let store = |places, values: &[Array]| {
+        part(&totals, places, 2)?.iter().zip(values).try_for_each(|(place, it)| place.assign(it))
     };
+    store(0..1, &part(items, 0..1, 1)?)?;
     if len > 1 {
         let later = part(items, 1..len, 2)?;
         let pairs = fitting(combine(&part(items, 0..len - 1, 2)?, &later)?, &later)?;
         let odd = scanned(&pairs, axis, combine)?;
-        store(1, &odd)?;
+        store(1..len, &odd)?;
         if len > 2 {
             let later = part(items, 2..len, 2)?;
-            store(2, &fitting(combine(&part(&odd, 0..(len - 1) / 2, 1)?, &later)?, &later)?)?;
+            store(2..len, &fitting(combine(&part(&odd, 0..(len - 1) / 2, 1)?, &later)?, &later)?)?;
         }
     }
     Ok(totals)

@@ -1,7 +1,6 @@
 //! Reads and writes the elements that arrays of indices name.
 
 use gridstride_kernels::by_dtype;
-use gridstride_lang::view::are_apart;
 use gridstride_runtime::formula::NOWHERE;
 
 use super::transfer::check_conversion;
@@ -137,8 +136,7 @@ impl Selection {
         let whole = source.axes().rev().zip(base.axes().rev()).take_while(|(own, its)| own == its);
         let width = whole.map(|(axis, _)| axis.0).product::<usize>();
         let width = if source.is_contiguous() && offsets.size() > 0 { width.max(1) } else { 1 };
-        let may_repeat =
-            may_repeat || !(source.is_writable || are_apart(&source.shape, &source.strides));
+        let may_repeat = may_repeat || source.may_repeat_elements();
         Ok(Self { span, base, offsets, may_repeat, width })
     }
 
@@ -251,8 +249,7 @@ impl Selection {
                     Shape,
                     "assign: cannot broadcast shape {from} to the selection's shape {to}"
                 );
-                let reach = base.storage("assign")?.memory.region(base.dtype.size()).len;
-                let whole = Array { origin: 0, ..base.with_axes("assign", [(reach, 1)], 0)? };
+                let whole = base.whole_storage("assign")?;
                 value.storage("assign")?;
                 Term::Array(if value.may_overlap(&whole) { value.copy()? } else { value })
             }
