@@ -138,6 +138,24 @@ def test_a_fork_while_another_thread_writes():
     assert run_script(script, GRIDSTRIDE_DEVICE="cpu").split() == ["0"] * 5
 
 
+def test_a_fork_while_another_thread_makes_the_first_launch():
+    script = """
+        import os, signal, threading, time
+        for trial in range(20):
+            if os.fork() == 0:
+                x = gs.zeros(300_000)
+                threading.Thread(target=x.__iadd__, args=[1], daemon=True).start()
+                time.sleep(trial * 1e-5)
+                if os.fork() == 0:
+                    signal.alarm(5)
+                    gs.mean(x)
+                    os._exit(0)
+                os._exit(os.wait()[1] != 0)
+            print(os.wait()[1], flush=True)
+    """
+    assert run_script(script, GRIDSTRIDE_DEVICE="cpu").split() == ["0"] * 20
+
+
 def test_a_forked_child_cannot_use_the_gpu(gpu):
     script = """
         import os, sys

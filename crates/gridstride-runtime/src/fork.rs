@@ -10,12 +10,15 @@ static GENERATION: AtomicUsize = AtomicUsize::new(0);
 pub fn generation() -> usize {
     #[cfg(unix)]
     {
+        extern "C" fn before() {
+            crate::cpu::finish_setting_up();
+        }
         extern "C" fn in_child() {
             GENERATION.fetch_add(1, Ordering::Relaxed);
         }
         static WATCH: std::sync::Once = std::sync::Once::new();
-        // SAFETY: the handler only touches an atomic, which is allowed in a forked child.
-        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+        // SAFETY: the child's handler only touches an atomic, which is allowed in a forked child.
+        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) });
     }
     GENERATION.load(Ordering::Relaxed)
 }

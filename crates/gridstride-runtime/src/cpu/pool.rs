@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 use std::num::NonZero;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::{env, ptr, thread};
 
 use gridstride_lang::fault;
@@ -32,18 +31,24 @@ pub fn is_worker() -> bool {
 
 /// The size of the pool.
 pub fn threads() -> Result<usize> {
-    static THREADS: LazyLock<Result<usize>> = LazyLock::new(|| {
-        let Some(text) = env::var_os("GRIDSTRIDE_THREADS").filter(|text| !text.is_empty()) else {
-            return Ok(thread::available_parallelism().map_or(1, NonZero::get));
-        };
-        let count = text.to_str().and_then(|text| text.trim().parse().ok());
-        count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
-            Error::InvalidArgument(format!(
-                "GRIDSTRIDE_THREADS is {text:?}: set it to a number from 1 to {MAX_THREADS}"
-            ))
-        })
-    });
-    THREADS.clone()
+    // Behind no lock: finding it out takes long enough for another thread to `fork` meanwhile.
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    if THREADS.load(Ordering::Relaxed) == 0 {
+        _ = THREADS.compare_exchange(0, wanted_threads()?, Ordering::Relaxed, Ordering::Relaxed);
+    }
+    Ok(THREADS.load(Ordering::Relaxed))
+}
+
+fn wanted_threads() -> Result<usize> {
+    let Some(text) = env::var_os("GRIDSTRIDE_THREADS").filter(|text| !text.is_empty()) else {
+        return Ok(thread::available_parallelism().map_or(1, NonZero::get));
+    };
+    let count = text.to_str().and_then(|text| text.trim().parse().ok());
+    count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
+        Error::InvalidArgument(format!(
+            "GRIDSTRIDE_THREADS is {text:?}: set it to a number from 1 to {MAX_THREADS}"
+        ))
+    })
 }
 
 /// Runs `work` in the pool, so that its `rayon` calls use the pool's threads.
