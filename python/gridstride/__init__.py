@@ -26,6 +26,7 @@ from ._core import (
     Array,
     Device,
     DType,
+    Operator,
     __version__,
     abs,
     acos,
@@ -131,6 +132,7 @@ from ._creation import (
 )
 from ._dtypes import __array_namespace_info__, astype, can_cast, finfo, iinfo, isdtype, result_type
 from ._fusion import fuse
+from ._library import Library, load_library
 from ._manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -197,30 +199,30 @@ from .io import load, save
 
 # fmt: off
 __all__ = [
-    "Array", "DType", "Device", "__array_namespace_info__", "__version__", "abs", "acos", "acosh",
-    "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh",
-    "associative_scan", "astype", "atan", "atan2", "atanh", "bfloat16", "bincount", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil",
-    "check_gradients", "checkpoint", "clip", "complex128", "complex64", "concat", "conj",
+    "Array", "DType", "Device", "Library", "Operator", "__array_namespace_info__", "__version__",
+    "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray",
+    "asin", "asinh", "associative_scan", "astype", "atan", "atan2", "atanh", "bfloat16", "bincount",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast",
+    "ceil", "check_gradients", "checkpoint", "clip", "complex128", "complex64", "concat", "conj",
     "copysign", "cos", "cosh", "count_nonzero", "ctc", "cumulative_prod", "cumulative_sum",
     "custom_function", "diff", "divide", "e", "einsum", "empty", "empty_like", "enable_grad",
     "equal", "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flip", "float16",
     "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "fuse",
     "grad", "greater", "greater_equal", "histogram", "hypot", "iinfo", "imag", "inf", "int16",
     "int32", "int64", "int8", "io", "is_grad_enabled", "isdtype", "isfinite", "isin", "isinf",
-    "isnan", "less", "less_equal", "linalg", "linspace", "load", "log", "log10", "log1p", "log2",
-    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul",
-    "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis",
-    "multiply", "nan", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
-    "nansum", "nanvar", "negative", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "not_equal",
-    "ones", "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "prod", "random", "real",
-    "reciprocal", "remainder", "repeat", "reshape", "result_type", "roll", "round", "save",
-    "searchsorted", "sign", "signbit", "sin", "sinh", "sort", "sparse", "sqrt", "square", "squeeze",
-    "stack", "std", "subtract", "sum", "take", "take_along_axis", "tan", "tanh", "tensordot",
-    "tile", "top_k", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad", "var",
-    "vecdot", "vjp", "where", "zeros", "zeros_like",
+    "isnan", "less", "less_equal", "linalg", "linspace", "load", "load_library", "log", "log10",
+    "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min",
+    "minimum", "moveaxis", "multiply", "nan", "nanargmax", "nanargmin", "nanmax", "nanmean",
+    "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "negative", "newaxis", "nextafter", "nn",
+    "no_grad", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi", "positive",
+    "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
+    "roll", "round", "save", "searchsorted", "sign", "signbit", "sin", "sinh", "sort", "sparse",
+    "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take", "take_along_axis",
+    "tan", "tanh", "tensordot", "tile", "top_k", "tril", "triu", "trunc", "uint16", "uint32",
+    "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack",
+    "value_and_grad", "var", "vecdot", "vjp", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -91,4 +91,11 @@ uniform = _shared.uniform
 normal = _shared.normal
 integers = _shared.integers
 permutation = _shared.permutation
+
+
+def _next_seed() -> int:
+    """For a loaded operator."""
+    return _shared._generator.next_seed()
+
+
 os.register_at_fork(after_in_child=lambda: None if _shared._is_seeded else seed())

@@ -4,6 +4,7 @@ mod ctc;
 mod devices;
 mod info;
 mod input;
+mod library;
 mod output;
 mod plot;
 mod progress;
@@ -16,13 +17,16 @@ use clap::{Parser, Subcommand};
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const DONE: u8 = 0;
-const NOT_CONVERGED: u8 = 1;
+/// A solve has not converged, or a check has failed.
+const FELL_SHORT: u8 = 1;
 const BAD_INPUT: u8 = 2;
 
 /// Solves sparse linear systems, and aligns and decodes speech, on NVIDIA GPUs and on CPUs.
 #[derive(Parser)]
 #[command(name = "gridstride", version)]
-#[command(after_help = "Exit status: 0 done, 1 did not converge, 2 bad usage or input.")]
+#[command(
+    after_help = "Exit status: 0 done, 1 did not converge or failed a check, 2 bad usage or input."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,6 +45,9 @@ enum Command {
     /// Score, decode or align the output of a CTC model
     #[command(subcommand)]
     Ctc(ctc::Command),
+    /// Start, describe or test a library of operators
+    #[command(subcommand)]
+    Library(library::Command),
     /// List the devices that kernels can run on
     Devices,
 }
@@ -49,10 +56,14 @@ fn run(Cli { command, json }: Cli) -> Result<u8> {
     let (report, status) = match command {
         Command::Solve(args) => {
             let (report, converged) = solve::run(&args)?;
-            (report, if converged { DONE } else { NOT_CONVERGED })
+            (report, if converged { DONE } else { FELL_SHORT })
         }
         Command::Info(args) => (info::run(&args)?, DONE),
         Command::Ctc(command) => (ctc::run(&command)?, DONE),
+        Command::Library(command) => {
+            let (report, has_passed) = library::run(&command)?;
+            (report, if has_passed { DONE } else { FELL_SHORT })
+        }
         Command::Devices => (devices::run(), DONE),
     };
     report.print(json)?;

@@ -20,11 +20,17 @@ impl Report {
         }
     }
 
+    /// One whose lines have no labels.
+    pub fn text(json: serde_json::Value, text: &str) -> Self {
+        Self::new(json, text.lines().map(|line| ("", line.to_owned())))
+    }
+
     pub fn print(&self, as_json: bool) -> io::Result<()> {
         let mut out = io::stdout().lock();
         let width = self.summary.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
         let printed = match as_json {
             true => writeln!(out, "{:#}", self.json),
+            false if width == 0 => self.summary.iter().try_for_each(|it| writeln!(out, "{}", it.1)),
             false => self
                 .summary
                 .iter()

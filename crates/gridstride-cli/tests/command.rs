@@ -341,3 +341,40 @@ fn ctc_names_what_is_wrong_and_keeps_the_old_file() {
     }
     assert_eq!(fs::read_to_string(folder.path().join("old.srt")).unwrap(), "old");
 }
+
+#[test]
+fn a_new_library_overwrites_nothing_and_leaves_nothing_after_a_mistake() {
+    let folder = folder();
+    let report = json(0, &mut command(folder.path(), "library new my-ops"));
+    assert_eq!(report["library"], "my-ops/target/release/libmy_ops.so");
+    for (args, message) in [
+        ("new my-ops", "./my-ops exists already"),
+        ("new ../up", "is not a letter and then"),
+        ("new test", "a crate cannot have the name"),
+        ("new other --gridstride-path .", ". is no checkout of gridstride"),
+        ("inspect k.mtx", "cannot load k.mtx: it is no shared library"),
+        ("check absent.so", "cannot load absent.so"),
+    ] {
+        let (_, errors) = expect(2, &mut command(folder.path(), &format!("library {args}")));
+        assert!(errors.contains(message), "{errors}");
+    }
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn inspect_says_what_a_library_offers() {
+    let Some(libraries) = env::var_os("GRIDSTRIDE_TEST_LIBRARIES") else {
+        return eprintln!("skipped, since GRIDSTRIDE_TEST_LIBRARIES is not set");
+    };
+    let inspect = || command(Path::new(&libraries), "library inspect libawkward.so");
+    let report = json(0, &mut inspect());
+    assert_eq!((&report["name"], &report["abi_version"]), (&"awkward".into(), &1.into()));
+    let tally = &report["operators"][2];
+    assert_eq!(tally["inputs"][1]["flags"], serde_json::json!(["optional", "mutated", "constant"]));
+    assert_eq!((&tally["stateful"], &tally["devices"][1]), (&true.into(), &"cuda".into()));
+    let (text, _) = expect(0, &mut inspect());
+    assert!(
+        text.contains("\ndropout(x, *, keep: float = 0.5, seed: int) -> y\n    Zeros in"),
+        "{text}"
+    );
+}

@@ -10,21 +10,20 @@ mod arguments;
 pub mod blas;
 pub mod by_dtype;
 pub mod ctc;
-mod dtype;
+mod dispatch;
 pub mod elementwise;
 pub mod functions;
 pub mod histogram;
 mod lines;
 pub mod merge;
 pub mod nn;
-pub mod random;
 pub mod reduce;
 pub mod scan;
 pub mod segmented;
 pub mod select;
 pub mod sort;
 
-pub use dtype::{DType, HasDType};
+pub use gridstride_lang::{DType, HasDType};
 use gridstride_runtime::{DeviceId, Result, Stream};
 
 /// One typed interface to a computation: the struct holds the arguments.

@@ -8,6 +8,7 @@ extern crate self as gridstride;
 pub mod call;
 pub mod cell;
 mod complex;
+mod dtype;
 pub mod element;
 pub mod fault;
 pub mod ir;
@@ -16,6 +17,7 @@ pub mod maths;
 pub mod methods;
 pub mod op;
 pub mod param;
+mod random;
 pub mod reducer;
 mod scalar;
 mod shared;
@@ -23,9 +25,11 @@ pub mod steps;
 pub mod tree;
 pub mod view;
 
+pub use dtype::{DType, HasDType};
 pub use element::Element;
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
+pub use random::Philox;
 pub use scalar::{Arithmetic, Float, Int, Num, Scalar, ScalarType};
 pub use shared::SharedSlice;
 

@@ -116,7 +116,12 @@ impl<'a> Held<'a> {
     }
 
     pub fn into_array(self) -> Option<Array> {
-        if let Operand::Array(array) = self.operand() { Some(array.clone()) } else { None }
+        self.array().cloned()
+    }
+
+    #[inline]
+    pub fn array(&self) -> Option<&Array> {
+        if let Operand::Array(array) = self.operand() { Some(array) } else { None }
     }
 
     #[inline]

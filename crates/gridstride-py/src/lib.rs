@@ -13,6 +13,7 @@ mod elementwise;
 mod errors;
 mod files;
 mod indexing;
+mod library;
 mod nn;
 mod random;
 mod routines;
@@ -51,6 +52,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     dtype::register(module)?;
     elementwise::register(module)?;
     files::register(module)?;
+    library::register(module)?;
     nn::register(module)?;
     random::register(module)?;
     routines::register(module)?;

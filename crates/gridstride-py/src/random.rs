@@ -21,6 +21,10 @@ impl PyGenerator {
         Self(Arc::new(Generator::resume([seed, position])))
     }
 
+    fn next_seed(&self) -> u64 {
+        self.0.next_seed()
+    }
+
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (u64, u64)) {
         (py.get_type::<Self>(), self.0.state().into())
     }

@@ -152,6 +152,7 @@ impl Device {
             Queue::Cpu => Queue::Cpu,
             Queue::Sim(options) => Queue::Sim(options.clone()),
             Queue::Cuda(stream) => Queue::Cuda(cuda::Stream::new(stream.gpu())?),
+            Queue::Lent { .. } => unreachable!("a host lends a stream, not a device"),
         }))
     }
 }

@@ -47,6 +47,10 @@ pub enum Error {
         message: String,
     },
 
+    /// An operator of a loaded library failed. The text starts with its name, or its kernel's.
+    #[error("{0}")]
+    Operator(String),
+
     /// The CUDA driver reported a failure.
     #[error("{call} failed with {status}")]
     Driver {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::buffer::Allocation;
 use crate::launch::Step;
-use crate::{Error, Result, Stream, cuda, lock};
+use crate::{Error, Result, Stream, cuda, guest, lock};
 
 /// What a capture has seen so far.
 #[derive(Default)]
@@ -94,6 +94,9 @@ impl Stream {
     /// ```
     pub fn capture<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<(Graph, T)> {
         self.check_not_capturing("start another")?;
+        if guest::Call::on(self)?.is_some() {
+            return Err(Error::InvalidArgument("capture: an operator cannot start one".to_owned()));
+        }
         let capture = Capture(Arc::new(Mutex::new(Some(Recording::default()))));
         let value = work(&self.recording_into(capture.0.clone()))?;
         let recording = capture.end();

@@ -13,8 +13,10 @@ mod device;
 mod error;
 mod fork;
 mod graph;
+pub mod guest;
 mod launch;
 pub mod level;
+mod loan;
 mod profile;
 mod sim;
 mod stream;
@@ -30,11 +32,42 @@ pub use fork::PerProcess;
 pub use graph::Graph;
 pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
 pub use launch::{
-    Domain, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling, Tuning,
-    Work, formula,
+    Domain, Geometry, InPlace, IntoDomain, Limits, Operand, Shape, Stores, Teams, Tiles, Tiling,
+    Tuning, Work, formula,
 };
+pub use loan::{Loan, Source};
 pub use sim::SimOptions;
 pub use stream::Stream;
+
+/// All that kernels are written and launched with, which `gridstride` and the kit for operator
+/// libraries both export.
+pub mod language {
+    pub use gridstride_lang::cell::{
+        Atomic, AtomicView, Atomics, Order, Volatile, Volatiles, fence,
+    };
+    pub use gridstride_lang::fault::{AccessKind, Fault, FaultKind, Site, ThreadId};
+    pub use gridstride_lang::param::{Output, Param, Parts, Storage, StorageMut};
+    pub use gridstride_lang::reducer::{
+        And, Max, MaxAt, Min, MinAt, Or, Prefix, Product, Reducer, Scan, Segmented, Sum,
+    };
+    pub use gridstride_lang::view::{
+        BufferView, BufferViewMut, ColumnMajor, Layout, ReadOnly, RowMajor, Strided, View,
+        ViewError, Writable,
+    };
+    pub use gridstride_lang::{
+        Arithmetic, Complex, DType, Element, Float, HasDType, Int, Num, Philox, Scalar, ScalarType,
+        SharedSlice, bf16, f16,
+    };
+    pub use gridstride_macros::device;
+
+    pub use crate::level::{
+        DynamicShared, Grid, InBuffer, InScratch, Lanes, Scratch, Team, TeamSlice, WARP_SIZE,
+    };
+    pub use crate::{
+        Buffer, Device, DeviceId, DeviceInfo, Domain, Error, Graph, InPlace, IntoDomain, Offsets,
+        Operand, Reduced, Result, Shape, SimOptions, Staged, Stores, Stream, Teams,
+    };
+}
 
 /// What the macros' expansions refer to.
 #[doc(hidden)]

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::{fork, lock};
+use crate::{fork, guest, lock};
 
 /// A row of the trace.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,7 +43,8 @@ const END: &str = "\n]\n";
 
 /// With the `fork` generation that it belongs to.
 static TRACE: LazyLock<Option<(usize, Mutex<Trace>)>> = LazyLock::new(|| {
-    let path = env::var_os("GRIDSTRIDE_PROFILE").filter(|path| !path.is_empty())?;
+    let path =
+        env::var_os("GRIDSTRIDE_PROFILE").filter(|path| !path.is_empty() && !guest::is_guest())?;
     let first = r#"{"ph":"M","name":"process_name","pid":0,"args":{"name":"host"}}"#;
     let created =
         File::create(&path).and_then(|mut file| write!(file, "[\n{first}{END}").map(|()| file));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::graph::Recorder;
 use crate::launch::debugging;
-use crate::{DeviceId, Error, Limits, Result, SimOptions, cuda};
+use crate::{DeviceId, Error, Limits, Result, SimOptions, cuda, guest};
 
 /// A queue of work on one device, which runs in order. Clones are the same queue.
 ///
@@ -27,6 +27,11 @@ pub(crate) enum Queue {
     Cpu,
     Sim(SimOptions),
     Cuda(cuda::Stream),
+    /// In an operator library: its host's stream on this GPU.
+    Lent {
+        ordinal: usize,
+        limits: Limits,
+    },
 }
 
 impl Stream {
@@ -43,12 +48,18 @@ impl Stream {
     }
 
     /// The same queue, outside any capture.
-    pub(crate) fn direct(&self) -> Self {
+    #[doc(hidden)]
+    pub fn direct(&self) -> Self {
         Self { queue: self.queue.clone(), recorder: None }
     }
 
     pub(crate) fn recorder(&self) -> Option<&Recorder> {
         self.recorder.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn is_capturing(&self) -> bool {
+        self.recorder.is_some()
     }
 
     /// Fails during a capture, which cannot do this.
@@ -84,12 +95,17 @@ impl Stream {
             Queue::Cpu => DeviceId::Cpu,
             Queue::Sim(_) => DeviceId::Sim,
             Queue::Cuda(stream) => DeviceId::Cuda(stream.gpu().ordinal),
+            Queue::Lent { ordinal, .. } => DeviceId::Cuda(*ordinal),
         }
     }
 
     /// Waits until all work queued so far is done, and reports its first fault.
     pub fn wait(&self) -> Result<()> {
         self.check_not_capturing("wait")?;
+        if let Some(call) = guest::Call::on(self)? {
+            // SAFETY: no byte is copied.
+            return call.ask(|host| unsafe { host.download(0, std::ptr::null_mut(), 0) });
+        }
         self.as_cuda().map_or(Ok(()), cuda::Stream::wait)
     }
 
@@ -107,6 +123,7 @@ impl Stream {
                 Limits::gpu(stream.gpu().multiprocessors, stream.gpu().shared_memory)
             }
             Queue::Sim(options) => Limits::sim(options.seed),
+            Queue::Lent { limits, .. } => *limits,
             Queue::Cpu => Limits::sim(0),
         }
     }
@@ -114,8 +131,13 @@ impl Stream {
     pub(crate) fn as_cuda(&self) -> Option<&cuda::Stream> {
         match self.queue() {
             Queue::Cuda(stream) => Some(stream),
-            Queue::Cpu | Queue::Sim(_) => None,
+            Queue::Cpu | Queue::Sim(_) | Queue::Lent { .. } => None,
         }
+    }
+
+    #[inline]
+    pub(crate) fn is_lent_gpu(&self) -> bool {
+        matches!(self.queue(), Queue::Lent { .. })
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

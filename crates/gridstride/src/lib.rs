@@ -22,13 +22,14 @@
 //! merge buffers. [`mod@array`] has arrays like NumPy's, with [`linalg`], [`fft`] and [`random`].
 //! [`autograd`] differentiates them, and [`nn`] has the layers and losses of neural networks.
 //! [`solve`] solves [`sparse`] linear systems. [`ctc`] has the CTC loss, alignment and decoding.
-//! [`io`] reads and writes files.
+//! [`io`] reads and writes files, and [`library`] loads operators that were built elsewhere.
 
 pub mod array;
 pub mod autograd;
 pub mod ctc;
 pub mod fft;
 pub mod io;
+pub mod library;
 pub mod linalg;
 pub mod nn;
 pub mod primitives;
@@ -39,22 +40,6 @@ pub mod sparse;
 pub mod vector;
 
 pub use array::Array;
-pub use gridstride_kernels::random::Philox;
-pub use gridstride_kernels::{DType, HasDType};
-pub use gridstride_lang::cell::{Atomic, AtomicView, Atomics, Order, Volatile, Volatiles, fence};
-pub use gridstride_lang::fault::{AccessKind, Fault, FaultKind, Site, ThreadId};
-pub use gridstride_lang::param::{Output, Param, Parts, Storage, StorageMut};
-pub use gridstride_lang::reducer::{
-    And, Max, MaxAt, Min, MinAt, Or, Prefix, Product, Reducer, Scan, Segmented, Sum,
-};
-pub use gridstride_lang::view::{
-    BufferView, BufferViewMut, ColumnMajor, Layout, ReadOnly, RowMajor, Strided, View, ViewError,
-    Writable,
-};
-pub use gridstride_lang::{
-    Arithmetic, Complex, Element, Float, Int, Num, Scalar, ScalarType, SharedSlice, bf16, f16,
-};
-pub use gridstride_macros::device;
 // These come first, so that in rustdoc they replace the page's own links to files.
 /// [parameters]: crate::manual::parameters
 /// [reductions]: crate::manual::reductions
@@ -68,13 +53,7 @@ pub use gridstride_macros::device;
 pub use gridstride_macros::kernel;
 #[doc(hidden)]
 pub use gridstride_runtime::__private;
-pub use gridstride_runtime::level::{
-    DynamicShared, Grid, InBuffer, InScratch, Lanes, Scratch, Team, TeamSlice, WARP_SIZE,
-};
-pub use gridstride_runtime::{
-    Buffer, Device, DeviceId, DeviceInfo, Domain, Error, Graph, InPlace, IntoDomain, Offsets,
-    Operand, Reduced, Result, Shape, SimOptions, Staged, Stores, Stream, Teams,
-};
+pub use gridstride_runtime::language::*;
 
 /// The pages that follow [`macro@kernel`]. They hold no code.
 #[cfg(any(doc, doctest))]

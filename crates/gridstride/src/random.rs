@@ -44,6 +44,11 @@ impl Generator {
         Self { seed, position: position.into() }
     }
 
+    /// A new seed, such as a loaded operator takes.
+    pub fn next_seed(&self) -> u64 {
+        crate::Philox::new(self.seed).stream(self.position.fetch_add(1, Ordering::Relaxed)).word(0)
+    }
+
     /// Traces 64 new bits for each element.
     fn bits(&self, stream: &Stream, shape: &[usize]) -> Result<Array> {
         let (position, places) =

@@ -22,14 +22,14 @@ class Borrower:
         self._index, self._stream = scores.get_device(), 0
         if scores.is_cuda:
             if torch.cuda.is_current_stream_capturing():
-                raise RuntimeError("gridstride's CTC cannot be captured in a CUDA graph")
+                raise RuntimeError("gridstride's work cannot be captured in a CUDA graph")
             # What compiled code calls, too, since `current_stream` is slow.
             self._stream = torch._C._cuda_getCurrentRawStream(self._index)
         elif not scores.is_cpu:
             raise ValueError(f"gridstride has no device like {scores.device}")
 
     def __call__(self, tensor: Tensor) -> _core.Array:
-        return _core.borrow(to_dlpack(tensor.resolve_neg()), self._stream)
+        return _core.borrow(to_dlpack(tensor.resolve_conj().resolve_neg()), self._stream)
 
     def integers(self, values: Any) -> Any:
         """Lengths or labels. As in PyTorch, they may be floats, or on any device."""

@@ -10,8 +10,8 @@ use gridstride_runtime::formula::ScalarFunction;
 
 use super::complex::{self, C};
 use super::{Op, Rule, real};
-use crate::random::Philox;
 use crate::{for_each_inner_op, for_each_op, with_dtype};
+use gridstride_lang::Philox;
 
 /// Returns from the enclosing function if a class has a body for the dtype.
 macro_rules! class {

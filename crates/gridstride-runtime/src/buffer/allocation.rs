@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use gridstride_lang::param::Region;
 
-use crate::cpu::HostMemory;
+use crate::cpu::{self, HostMemory};
 use crate::cuda::Command;
 use crate::launch::Step;
-use crate::{DeviceId, Error, Lender, Result, Stream, graph, lock, profile, sim};
+use crate::{DeviceId, Error, Lender, Result, Stream, graph, guest, lock, profile, sim};
 
 pub struct Allocation {
     /// Where it was made and will be freed. All work on it is ordered with this.
@@ -32,11 +32,17 @@ enum Owner {
     Gpu,
     /// Another library, which gets it back when this is dropped.
     Foreign(Lender),
+    /// The host of this operator library, for the call with this number.
+    Lent {
+        call: u64,
+        is_writable: bool,
+    },
     Gone,
 }
 
 impl Allocation {
-    /// Zeros on the host. On a GPU, the caller must write every byte before any is read.
+    /// Zeros on the host, and in an operator library. On a GPU, the caller must otherwise write every
+    /// byte before any is read.
     pub fn new(stream: &Stream, bytes: u128) -> Result<Arc<Self>> {
         Self::allocate(stream, bytes, true)
     }
@@ -55,6 +61,10 @@ impl Allocation {
         let too_large = || Error::OutOfMemory { device: stream.device(), bytes };
         // An atomic access to a small scalar takes the whole word around it.
         let bytes = usize::try_from(bytes.next_multiple_of(4)).map_err(|_| too_large())?;
+        if let Some(call) = guest::Call::on(stream)? {
+            let address = call.ask(|host| host.scratch(bytes, is_zero_on_host))?;
+            return Ok(Self::lent(call, address, bytes, true));
+        }
         let allocate = || match stream.as_cuda() {
             Some(_) if bytes == 0 => Ok((0, Owner::Gone)),
             Some(cuda) => {
@@ -72,6 +82,35 @@ impl Allocation {
 
     pub fn foreign(stream: &Stream, address: u64, bytes: usize, lender: Lender) -> Arc<Self> {
         Self::owned_by(Owner::Foreign(lender), stream, address, bytes)
+    }
+
+    pub fn lent(call: guest::Call, address: u64, bytes: usize, is_writable: bool) -> Arc<Self> {
+        let stream = call.stream();
+        // A slice cannot start at null.
+        let is_null = address == 0 && !stream.is_lent_gpu();
+        let address = if is_null { cpu::ALIGNMENT as u64 } else { address };
+        Self::owned_by(Owner::Lent { call: call.number, is_writable }, stream, address, bytes)
+    }
+
+    /// What is wrong with such a use of it, if it or the stream is lent by a host.
+    #[inline]
+    pub fn misuse_on(&self, stream: &Stream, writes: bool) -> Option<&'static str> {
+        let Owner::Lent { call, is_writable } = self.owner else {
+            return stream.is_lent_gpu().then_some("is not memory of the operator's call");
+        };
+        if !guest::Call::current().is_some_and(|it| it.number == call && it.stream().is(stream)) {
+            Some("was lent to one call of an operator, and only its thread and stream can use it")
+        } else {
+            (writes && !is_writable).then_some("is only lent for reading")
+        }
+    }
+
+    /// The call that has lent it, if one has.
+    fn lender(&self, writes: bool) -> Result<Option<guest::Call>> {
+        match self.misuse_on(&self.home, writes) {
+            Some(problem) => Err(Error::InvalidArgument(format!("copy: the buffer {problem}"))),
+            None => Ok(guest::Call::current().filter(|_| matches!(self.owner, Owner::Lent { .. }))),
+        }
     }
 
     #[inline]
@@ -154,9 +193,10 @@ impl Allocation {
         let _alone = self.begin_copy(true)?;
         // SAFETY: the caller's promise.
         unsafe {
-            match self.home.as_cuda() {
-                Some(cuda) => cuda.upload(from, self.address, bytes),
-                None => copy_on_host("upload", from, self.address as *mut u8, bytes),
+            match (self.lender(true)?, self.home.as_cuda()) {
+                (Some(call), _) => call.ask(|host| host.upload(from, self.address, bytes)),
+                (_, Some(cuda)) => cuda.upload(from, self.address, bytes),
+                _ => copy_on_host("upload", from, self.address as *mut u8, bytes),
             }
         }
     }
@@ -170,9 +210,10 @@ impl Allocation {
         let (_alone, from) = (self.begin_copy(false)?, self.address + offset as u64);
         // SAFETY: the caller's promise.
         unsafe {
-            match self.home.as_cuda() {
-                Some(cuda) => cuda.download(from, to, bytes),
-                None => copy_on_host("download", from as *const u8, to, bytes),
+            match (self.lender(false)?, self.home.as_cuda()) {
+                (Some(call), _) => call.ask(|host| host.download(from, to, bytes)),
+                (_, Some(cuda)) => cuda.download(from, to, bytes),
+                _ => copy_on_host("download", from as *const u8, to, bytes),
             }
         }
     }

@@ -6,14 +6,15 @@ use std::slice;
 use gridstride_lang::Element;
 
 use super::Buffer;
-use crate::{Device, Result, Stream};
+use crate::{Device, Result, Stream, guest};
 
 impl<T: Element> Buffer<T> {
     /// `len` zeros in host memory, to be filled and [`finish`](Staged::finish)ed. On `cpu` that
     /// memory becomes the buffer, with no copy.
     pub fn stage(stream: &Stream, len: usize) -> Result<Staged<T>> {
         stream.check_not_capturing("copy from the host")?;
-        let host = if stream.as_cuda().is_some() { &Device::cpu() } else { stream };
+        let is_elsewhere = stream.as_cuda().is_some() || guest::Call::on(stream)?.is_some();
+        let host = if is_elsewhere { &Device::cpu() } else { stream };
         Ok(Staged { host: Self::allocate(host, len)?, target: stream.clone() })
     }
 }

@@ -4,6 +4,7 @@
 //! up the same tree. Threads only decide who does which piece, so the bits never depend on them.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use gridstride_lang::reducer::Reducer;
@@ -12,7 +13,7 @@ use rayon::ThreadPool;
 
 use super::pool;
 use super::simd::vectorised;
-use crate::{Error, Result};
+use crate::{Error, Result, guest};
 
 /// This many steps are worth waking threads for, however light they are.
 const ALWAYS_PARALLEL: usize = 1 << 17;
@@ -65,6 +66,9 @@ impl<V: Element> Tree<'_, V> {
     }
 
     fn launch(mut self, kernel: &'static str, Split { len, weight, .. }: Split) -> Result<V> {
+        if let Some(call) = guest::Call::current().filter(|_| len > self.piece) {
+            return catch(kernel, || self.run_on_host(call, len, weight))?;
+        }
         let pool = (pool::threads()? > 1 && len > self.piece).then(pool::pool).transpose()?;
         catch(kernel, || {
             if let Some(pool) = pool {
@@ -79,6 +83,19 @@ impl<V: Element> Tree<'_, V> {
             }
             self.run(0..len)
         })
+    }
+
+    /// In an operator library, the host's threads run the pieces.
+    fn run_on_host(&self, call: guest::Call, len: usize, weight: usize) -> Result<V> {
+        let piece = self.piece;
+        let values = Vec::from_iter((0..len.div_ceil(piece)).map(|_| OnceLock::new()));
+        call.for_each(values.len(), piece.saturating_mul(weight), &|numbers| {
+            for k in numbers {
+                _ = values[k].set((self.leaf)(k * piece..len.min((k + 1) * piece)));
+            }
+        })?;
+        let leaf = |range: Range<usize>| *values[range.start / piece].get().expect("it has run");
+        Ok(Tree { leaf: &leaf, ..*self }.run(0..len))
     }
 }
 

@@ -11,7 +11,7 @@ use std::{hint, thread};
 use gridstride_lang::reducer::MAX_BYTES;
 
 use super::{ALIGNMENT, Line, catch, pool};
-use crate::{Result, lock};
+use crate::{Result, guest, lock};
 
 /// How often a thread looks for its turn before it lets others run between looks.
 const SPINS: usize = 1000;
@@ -98,18 +98,19 @@ pub fn run_tiles(
             crew.has_failed.store(true, Ordering::Release);
         }
     };
-    let helpers = pool::threads()?.min(tiles).saturating_sub(1);
+    let call = guest::Call::current();
+    let helpers = if call.is_some() { 0 } else { pool::threads()?.min(tiles).saturating_sub(1) };
     let pool = (helpers > 0).then(pool::pool).transpose()?;
     catch(kernel, || {
-        match pool {
-            Some(pool) => pool.in_place_scope(|scope| {
+        match (call, pool) {
+            (Some(call), _) => call.for_each(tiles, usize::MAX, &|_| work())?,
+            (_, Some(pool)) => pool.in_place_scope(|scope| {
                 (0..helpers).for_each(|_| scope.spawn(|_| work()));
                 work();
             }),
-            None => work(),
+            _ => work(),
         }
-        if let Some(payload) = lock(&crew.failure).take() {
-            panic::resume_unwind(payload);
-        }
-    })
+        let payload = lock(&crew.failure).take();
+        payload.map_or(Ok(()), |payload| panic::resume_unwind(payload))
+    })?
 }

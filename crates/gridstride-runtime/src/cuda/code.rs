@@ -14,7 +14,7 @@ use super::{Gpu, faults, log};
 use crate::{Error, Result, lock, profile};
 
 pub struct Code {
-    pub(super) name: &'static str,
+    pub name: &'static str,
     symbol: CString,
     source: String,
     fast_math: bool,
@@ -46,14 +46,30 @@ impl Code {
     pub fn new(kernel: &Kernel, bounds: Bounds, fast_math: bool) -> Self {
         let emit::Source { symbol, text, can_fault, checks, has_grid_barrier, lines } =
             emit::source(kernel, bounds);
+        let checks = checks.into_iter().map(|fault| Error::fault(kernel.name, fault));
         Self {
-            name: kernel.name,
-            symbol: CString::new(symbol).expect("an identifier has no NUL"),
-            source: text,
-            fast_math,
-            fault_tag: can_fault.then(|| faults::register(kernel.name, checks)),
+            fault_tag: can_fault.then(|| faults::register(checks)),
             line_tag: (!lines.is_empty()).then(|| log::register(lines)),
             has_grid_barrier,
+            ..Self::plain(kernel.name, &symbol, text, fast_math)
+        }
+    }
+
+    /// A library's kernel, which can fault if it has checks.
+    pub fn foreign(name: &'static str, text: String, fast_math: bool, checks: Vec<Error>) -> Self {
+        let fault_tag = (!checks.is_empty()).then(|| faults::register(checks));
+        Self { fault_tag, ..Self::plain(name, name, text, fast_math) }
+    }
+
+    fn plain(name: &'static str, symbol: &str, source: String, fast_math: bool) -> Self {
+        Self {
+            name,
+            symbol: CString::new(symbol).expect("an identifier has no NUL"),
+            source,
+            fast_math,
+            fault_tag: None,
+            line_tag: None,
+            has_grid_barrier: false,
             loaded: Mutex::default(),
             checked: Mutex::default(),
         }

@@ -5,21 +5,18 @@
 
 use std::sync::Mutex;
 
-use gridstride_lang::fault::Fault;
-
 use super::driver::{call, query};
-
 use super::{Gpu, Stream};
 use crate::{Error, Result, lock};
 
-/// The kernel and the fault for each number from 1 on.
-static CHECKS: Mutex<Vec<(&'static str, Fault)>> = Mutex::new(Vec::new());
+/// The error for each number from 1 on.
+static CHECKS: Mutex<Vec<Error>> = Mutex::new(Vec::new());
 
 /// Numbers a kernel's checks. Returns what the kernel adds to its own numbers, which start at 1.
-pub fn register(kernel: &'static str, checks: Vec<Fault>) -> u64 {
+pub fn register(checks: impl IntoIterator<Item = Error>) -> u64 {
     let mut all = lock(&CHECKS);
     let tag = all.len() as u64;
-    all.extend(checks.into_iter().map(|fault| (kernel, fault)));
+    all.extend(checks);
     tag
 }
 
@@ -50,8 +47,9 @@ impl FaultCell {
     /// Clears the cell, in which `stream` found `record`, and returns the error for that.
     /// Unless the cell is `stream`'s own, the error is also kept for the stream that it belongs to.
     pub fn take(&self, stream: &Stream, record: u64) -> Error {
-        let (kernel, fault) = lock(&CHECKS)[record as usize - 1].clone();
-        let error = Error::fault(kernel, fault);
+        let unknown =
+            || Error::Operator("a library's kernel reported a check that it lacks".into());
+        let error = lock(&CHECKS).get(record as usize - 1).cloned().unwrap_or_else(unknown);
         if !stream.owns(self) {
             lock(&self.unclaimed).get_or_insert_with(|| error.clone());
         }

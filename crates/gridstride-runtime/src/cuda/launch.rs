@@ -19,7 +19,12 @@ pub enum Command<'a> {
         address: u64,
         bytes: usize,
     },
+    /// Only in a graph.
+    Lent(&'a Lent),
 }
+
+/// A library's code. For a GPU it gets a `CUstream`, on which it queues its work.
+pub type Lent = dyn Fn(Option<usize>) -> Result<()> + Send + Sync;
 
 impl Stream {
     /// # Safety
@@ -41,7 +46,14 @@ impl Stream {
             Command::Zero { bytes, .. } => {
                 self.timed("copy", "zero", || crate::profile::size(bytes), queue)
             }
+            Command::Lent(_) => queue(),
         }
+    }
+
+    /// Lets a library's `work` queue what it likes, with the GPU's context current.
+    pub fn lend(&self, name: &'static str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _entered = self.gpu().enter()?;
+        self.timed("operator", name, String::new, work)
     }
 
     /// A kernel with a grid barrier is two commands, and one that prints must not come between
@@ -52,13 +64,18 @@ impl Stream {
     }
 
     /// Queues `command` on `handle`, with this stream's fault cell and log.
-    unsafe fn queue_on(&self, handle: sys::CUstream, command: &Command<'_>) -> Result<()> {
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit), and the GPU's context is current.
+    pub unsafe fn queue_on(&self, handle: sys::CUstream, command: &Command<'_>) -> Result<()> {
         let (code, geometry, words) = match *command {
             Command::Launch(code, geometry, words) => (code, geometry, words),
             Command::Zero { address, bytes } => {
                 // SAFETY: the caller's promise.
                 return unsafe { call!(cuMemsetD8Async(address, 0, bytes, handle)) };
             }
+            Command::Lent(work) => return work(Some(handle as usize)),
         };
         let function = code.function(self.gpu())?;
         let mut extras = SmallVec::<[u64; 5]>::new();
@@ -115,7 +132,14 @@ impl Stream {
             }
         }
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        // A library asks for both as it goes, and they touch nothing that is being captured.
+        let mode = match commands.iter().any(|it| matches!(it, Command::Lent(_))) {
+            true => {
+                can_fault = true;
+                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED
+            }
+            false => sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+        };
         // SAFETY: the caller's promise. A stream of its own keeps other threads' work out.
         let handle = unsafe {
             let capturing = query!(cuStreamCreate(flags))?;

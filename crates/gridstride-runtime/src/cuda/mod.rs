@@ -23,5 +23,5 @@ pub use code::Code;
 pub use driver::{check_not_forked, is_gpu_visible};
 pub use emit::{Bounds, source};
 pub use gpu::Gpu;
-pub use launch::{Command, Graph};
+pub use launch::{Command, Graph, Lent};
 pub use stream::Stream;

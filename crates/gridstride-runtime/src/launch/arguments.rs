@@ -12,7 +12,7 @@ use super::program::Program;
 use super::step::Native;
 use super::{Geometry, Signature, Step};
 use crate::buffer::Allocation;
-use crate::{Buffer, Error, Reduced, Result, Stream, cpu, graph};
+use crate::{Buffer, Error, Reduced, Result, Stream, cpu, graph, guest};
 
 /// The most shared memory that a block has on any GPU.
 pub const MAX_SCRATCH: usize = 227 << 10;
@@ -138,6 +138,13 @@ impl<'a> Arguments<'a> {
     ///
     /// These are arguments for its parameters, and it is right on a grid of this geometry.
     pub unsafe fn run(self, program: &'static Program, geometry: Geometry) -> Result<()> {
+        if self.stream.is_lent_gpu() {
+            let (mut arguments, export) = (self, program.for_host().expect("it fits its device"));
+            arguments.check()?;
+            let call = guest::Call::on(arguments.stream)?.expect("the stream is lent");
+            // SAFETY: the caller's promise.
+            return call.ask(|host| unsafe { host.launch(export, geometry, &arguments.words) });
+        }
         self.submit(|words| Step::Program { program, geometry, words })
     }
 
@@ -182,6 +189,9 @@ impl Binder for Arguments<'_> {
             (self.stream.device(), memory.home.device(), access != Access::Read);
         if here != there {
             return self.refuse(format!("is on {there}, but the launch is on {here}"));
+        }
+        if let Some(problem) = memory.misuse_on(self.stream, writes) {
+            return self.refuse(problem.to_owned());
         }
         memory.note_if_foreign(self.stream, writes, &mut self.foreign);
         self.may_be_replayed |= memory.may_be_replayed();

@@ -25,8 +25,7 @@ mod tiling;
 
 pub use domain::{Domain, IntoDomain};
 pub use operand::{InPlace, Operand, Stores};
-pub(crate) use shape::Geometry;
-pub use shape::{Limits, Shape, Work};
+pub use shape::{Geometry, Limits, Shape, Work};
 pub(crate) use step::Step;
 pub use teams::Teams;
 pub use tiling::{Tiles, Tiling, Tuning};

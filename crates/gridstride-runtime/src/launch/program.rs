@@ -11,8 +11,9 @@ use smallvec::SmallVec;
 use super::arguments::{Arguments, FixedWords, MAX_SCRATCH};
 use super::operand::Layout;
 use super::{Geometry, Shape, Signature, debugging};
+use crate::guest::{self, Export};
 use crate::stream::Queue;
-use crate::{Error, Result, cuda, profile, sim};
+use crate::{DeviceId, Error, Result, cuda, profile, sim};
 
 /// The most shared memory that a kernel can declare for itself.
 const MAX_STATIC_SHARED: usize = 48 << 10;
@@ -56,6 +57,8 @@ pub struct Program {
     printed: Once,
     simulated: OnceLock<sim::Code>,
     cuda: OnceLock<cuda::Code>,
+    /// In an operator library, unless it needs more than a host gives a kernel.
+    export: OnceLock<Option<Export>>,
 }
 
 impl<'a> Recipe<'a> {
@@ -159,7 +162,7 @@ impl<'a> Recipe<'a> {
         let bounds =
             cuda::Bounds { max_threads, min_blocks: signature.min_blocks.or(self.key.min_blocks) };
         let has_grid_barrier = Stmt::any(&kernel.body, &|it| matches!(it, Stmt::GridBarrier(_)));
-        let (simulated, cuda) = Default::default();
+        let (simulated, cuda, export) = Default::default();
         Ok(Program {
             kernel,
             signature,
@@ -170,6 +173,7 @@ impl<'a> Recipe<'a> {
             printed: Once::new(),
             simulated,
             cuda,
+            export,
         })
     }
 }
@@ -190,6 +194,22 @@ impl Program {
             .get_or_init(|| cuda::Code::new(&self.kernel, self.bounds, self.signature.fast_math))
     }
 
+    /// The program as the host of an operator library takes it.
+    pub fn for_host(&self) -> Option<&Export> {
+        let export = || {
+            let source = cuda::source(&self.kernel, self.bounds);
+            let describe = |fault| Error::fault(self.kernel.name, fault).to_string();
+            (!source.has_grid_barrier && source.lines.is_empty()).then(|| Export {
+                symbol: source.symbol,
+                text: source.text,
+                fast_math: self.signature.fast_math,
+                checks: source.checks.into_iter().map(describe).collect(),
+                cache: OnceLock::new(),
+            })
+        };
+        self.export.get_or_init(export).as_ref()
+    }
+
     /// # Safety
     ///
     /// As for [`sim::run`].
@@ -203,12 +223,25 @@ impl Program {
     }
 
     /// The grid for `shape` on the launch's device, if that has room for it.
-    fn fit(&self, shape: Shape, arguments: &Arguments<'_>) -> Result<Geometry> {
+    fn fit(&'static self, shape: Shape, arguments: &Arguments<'_>) -> Result<Geometry> {
         let (Shape { blocks, threads, .. }, scratch_bytes) = (shape, arguments.scratch_bytes);
         let (device, gpu) =
             (arguments.stream.device(), arguments.stream.as_cuda().map(cuda::Stream::gpu));
         if let Queue::Sim(options) = arguments.stream.queue() {
             options.compile_for.iter().try_for_each(|&it| self.for_cuda().check_compiles(it))?;
+        }
+        let is_cooperative = shape.is_cooperative || self.has_grid_barrier;
+        let call = guest::Call::on(arguments.stream)?.filter(|_| device != DeviceId::Cpu);
+        if let Some(call) = call {
+            match (self.for_host().filter(|_| !is_cooperative), device) {
+                (Some(export), DeviceId::Sim) => call.ask(|host| host.compile(export))?,
+                (None, _) if is_cooperative || device != DeviceId::Sim => {
+                    return Err(self.signature.invalid(
+                        "an operator's kernel cannot be cooperative, nor print on a GPU",
+                    ));
+                }
+                _ => {}
+            }
         }
         let room = match gpu {
             Some(gpu) if scratch_bytes > 0 => self.for_cuda().most_scratch(gpu)?,
@@ -219,13 +252,16 @@ impl Program {
                 "a block asks for {scratch_bytes} bytes of shared memory, but {device} has room for {room}"
             )));
         }
-        let is_cooperative = shape.is_cooperative || self.has_grid_barrier;
         let resident = |on_host| {
             gpu.map_or(Ok(on_host), |gpu| {
                 self.for_cuda().resident_blocks(gpu, threads, scratch_bytes)
             })
         };
-        let blocks = blocks.map_or_else(|| resident(sim::RESIDENT_BLOCKS), Ok)?;
+        let usual = match arguments.stream.is_lent_gpu() {
+            true => arguments.stream.limits().team_lanes().div_ceil(threads),
+            false => sim::RESIDENT_BLOCKS,
+        };
+        let blocks = blocks.map_or_else(|| resident(usual), Ok)?;
         if is_cooperative
             && let most = resident(sim::MAX_RESIDENT_THREADS / threads)?
             && blocks > most

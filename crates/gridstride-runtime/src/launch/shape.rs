@@ -63,9 +63,13 @@ impl Shape {
 /// A grid that fits its device.
 #[derive(Clone, Copy)]
 pub struct Geometry {
+    /// The number of blocks.
     pub blocks: usize,
+    /// The threads of each.
     pub threads: usize,
+    /// The dynamic shared memory of each.
     pub scratch_bytes: usize,
+    /// Whether all run at once.
     pub is_cooperative: bool,
 }
 
@@ -125,6 +129,11 @@ impl Limits {
             streaming_blocks: 1024 * multiprocessors,
             reducing_blocks: 8 * multiprocessors,
         }
+    }
+
+    /// The number of multiprocessors.
+    pub fn multiprocessors(self) -> usize {
+        self.multiprocessors
     }
 
     /// The most shared memory that a block can have.

@@ -3,7 +3,7 @@
 use super::Geometry;
 use super::arguments::Words;
 use super::program::Program;
-use crate::cuda::Command;
+use crate::cuda::{Command, Lent};
 use crate::stream::Queue;
 use crate::{Result, Stream, profile};
 
@@ -23,6 +23,8 @@ pub enum Step {
     },
     /// A kernel's native body, with its name.
     Native(&'static str, Box<Native<'static>>),
+    /// A call of a library's operator.
+    Lent(Box<Lent>),
 }
 
 impl Step {
@@ -33,6 +35,7 @@ impl Step {
             Self::Program { program, geometry, ref words } => {
                 Command::Launch(program.for_cuda(), geometry, words)
             }
+            Self::Lent(ref work) => Command::Lent(work),
             Self::Native(..) => unreachable!("only `cpu` has native steps"),
         }
     }
@@ -51,6 +54,7 @@ impl Step {
                 unsafe { program.simulate(geometry, words, seed) }
             }
             Self::Native(name, ref work) => Self::run_native(name, work),
+            Self::Lent(ref work) => work(None),
         }
     }
 

@@ -74,7 +74,7 @@ pub fn custom(
 }
 
 /// The same gradients, as ones that refuse to be differentiated.
-fn opaque(name: &'static str, from: &Backward, grads: Grads) -> Result<Grads> {
+pub fn opaque(name: &'static str, from: &Backward, grads: Grads) -> Result<Grads> {
     let refusing = |it: Array| {
         Ok(Step::along(name, from.sources()).end_refusing(&it.without_shared_elements()?, OPAQUE))
     };

@@ -19,6 +19,7 @@ pub use backward::Keep;
 pub use check::Check;
 pub use checkpoint::checkpoint;
 pub use custom::custom;
+pub(crate) use custom::opaque;
 pub(crate) use escapes::note_escape;
 pub use functional::{Pullback, grad, value_and_grad, vjp};
 pub use mode::{is_recording, no_grad};

@@ -18,6 +18,7 @@ mod language;
 mod launches;
 mod market;
 mod maths;
+mod operators;
 mod primitives;
 mod processes;
 mod random;

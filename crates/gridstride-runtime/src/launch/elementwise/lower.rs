@@ -13,7 +13,7 @@ use crate::launch::body::size_param;
 use crate::launch::operand::Layout;
 use crate::launch::sink::{Combiner, Sink, Total};
 
-/// The widest access to memory. Every buffer starts at a multiple of it.
+/// The widest access to memory. Every buffer of our own starts at a multiple of it.
 pub const PACK_BYTES: usize = 16;
 
 /// How many elements a thread takes in one step.
@@ -39,11 +39,11 @@ struct Step<V, R> {
     combiner: Combiner<V, R>,
 }
 
-/// The loop over whole packs, the elements after them, and the end of a reduction.
+/// The loop over whole packs of `width` elements, the elements after them, and the end of a reduction.
 pub fn elementwise<T, S: Sink<T>>(
     builder: &mut Builder,
     signature: &Signature,
-    layouts: &[Layout],
+    (layouts, width): (&[Layout], usize),
     kernel: fn() -> Function,
 ) -> Lowered {
     let len = size_param(builder, "len");
@@ -56,7 +56,6 @@ pub fn elementwise<T, S: Sink<T>>(
         accept: S::accept_lowered,
         combiner: combiner.clone(),
     });
-    let width = pack_width(layouts);
 
     let pack_step = step.clone();
     let total = combiner.fold(builder, &len / width, move |builder, pack| {

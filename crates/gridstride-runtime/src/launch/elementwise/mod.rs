@@ -47,7 +47,7 @@ fn map_sources<const N: usize, P: Scalars<N>, C: Call>(
 ) -> Result<()> {
     let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, Some((stored, out)))?;
     if stream.device() != DeviceId::Cpu {
-        return run_in_lanes::<C, _>(arguments, len, layouts(&sources, Some(stored)), Discard);
+        return run_in_lanes::<C, _>(arguments, len, &sources, Some((stored, out)), Discard);
     }
     let output = Array { address: out.address, stored };
     let inputs = host_inputs(sources, Some(output));
@@ -121,7 +121,7 @@ fn reduce_sources<const N: usize, P: Scalars<N>, C: Call, S: Sink<C::Output>>(
 ) -> Result<S::Returned> {
     let (len, arguments) = bind(stream, signature, &P::TYPES, &sources, None)?;
     if stream.device() != DeviceId::Cpu {
-        return run_in_lanes::<C, _>(arguments, len, layouts(&sources, None), sink);
+        return run_in_lanes::<C, _>(arguments, len, &sources, None, sink);
     }
     let (inputs, reducer) = (host_inputs(sources, None), sink.reducer());
     let work = move || {
@@ -156,16 +156,30 @@ fn reduce_sources<const N: usize, P: Scalars<N>, C: Call, S: Sink<C::Output>>(
 fn run_in_lanes<C: Call, S: Sink<C::Output>>(
     arguments: Arguments<'_>,
     len: usize,
-    layouts: Layouts,
+    sources: &[Source<'_>],
+    output: Output<'_>,
     sink: S,
 ) -> Result<S::Returned> {
     let (signature, limits) = (arguments.signature, arguments.stream.limits());
+    let layouts = layouts(sources, output.map(|(stored, _)| stored));
+    let width = if are_aligned(sources, output) { lower::pack_width(&layouts) } else { 1 };
     let build = |builder: &mut Builder, layouts: &[_]| {
-        lower::elementwise::<C::Output, S>(builder, signature, layouts, C::function)
+        lower::elementwise::<C::Output, S>(builder, signature, (layouts, width), C::function)
     };
-    let shape = limits.covering(len.div_ceil(lower::pack_width(&layouts)), S::most_blocks(limits));
+    let shape = limits.covering(len.div_ceil(width), S::most_blocks(limits));
+    let recipe = Recipe::new(&build).with_layouts(layouts).with_variant(width as u32);
     // SAFETY: `bind` follows the layouts, as the parameters do, and the loop suits any grid.
-    unsafe { sink.run(Recipe::new(&build).with_layouts(layouts), shape, arguments) }
+    unsafe { sink.run(recipe, shape, arguments) }
+}
+
+/// What a host lends to an operator may start anywhere.
+fn are_aligned(sources: &[Source<'_>], output: Output<'_>) -> bool {
+    let arrays = sources.iter().filter_map(|source| match source {
+        Source::Array(_, region) => Some(*region),
+        _ => None,
+    });
+    let mut all = arrays.chain(output.map(|(_, region)| region));
+    all.all(|region| region.address.is_multiple_of(PACK_BYTES as u64))
 }
 
 /// Checks the operands against the parameters' `types` and each other. Returns their length too.

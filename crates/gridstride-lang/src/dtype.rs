@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use gridstride_lang::element::ElementType;
-use gridstride_lang::{Complex, Element, ScalarType, bf16, f16};
+use crate::element::ElementType;
+use crate::{Complex, Element, ScalarType, bf16, f16};
 
 macro_rules! dtypes {
     ($($variant:ident $name:literal $ty:ty: $part:ident;)*) => {
@@ -115,7 +115,8 @@ impl DType {
         if self.part().is_half() { Self::F32 } else { self }
     }
 
-    pub(crate) fn of(element: &ElementType) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn of(element: &ElementType) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.element() == element)
     }
 }
@@ -124,31 +125,4 @@ impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
-}
-
-/// Evaluates `$body` with `$alias` as the Rust type for `$dtype`, if that is among those listed.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! with_dtype {
-    ($dtype:expr, $alias:ident in [$($variant:ident $ty:ty),*] => $body:expr, else $otherwise:expr) => {
-        match $dtype {
-            $($crate::DType::$variant => { type $alias = $ty; $body })*
-            #[allow(unreachable_patterns)]
-            _ => $otherwise,
-        }
-    };
-    ($dtype:expr, $alias:ident in $types:tt => $body:expr) => {
-        $crate::with_dtype!($dtype, $alias in $types => $body, else unreachable!("no kernel takes {}", $dtype))
-    };
-}
-
-/// The same with `T`, for a float dtype.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! with_float {
-    ($dtype:expr, $body:expr) => {
-        $crate::with_dtype!($dtype, T in [
-            F16 gridstride_lang::f16, BF16 gridstride_lang::bf16, F32 f32, F64 f64
-        ] => $body)
-    };
 }

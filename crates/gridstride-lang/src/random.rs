@@ -39,7 +39,8 @@ impl Philox {
     }
 
     /// The first 64 of those bits.
-    pub(crate) fn word(self, index: usize) -> u64 {
+    #[doc(hidden)]
+    pub fn word(self, index: usize) -> u64 {
         let bits = self.bits(index);
         (bits[0] as u64) << 32 | bits[1] as u64
     }

@@ -1,0 +1,24 @@
+//! The host's side of the ABI, over untyped memory. `gridstride::library` gives it arrays.
+
+mod call;
+mod describe;
+mod open;
+mod operator;
+mod services;
+
+pub use call::{Allocate, Outline, Outlines, Pass, Tensor, Tensors};
+pub(crate) use describe::describe;
+pub use describe::{Description, Entry};
+pub use open::{LoadError, open};
+pub use operator::{Operator, SEED, Values};
+
+pub use crate::sys::{ABI_VERSION, HEADER, UNKNOWN};
+
+/// The most axes of a tensor, and the most inputs, outputs and attributes of an operator.
+pub(crate) const MOST: usize = 64;
+
+/// Prints a shape as NumPy does.
+pub(crate) fn shape_text(shape: &[usize]) -> String {
+    let extents = Vec::from_iter(shape.iter().map(|it| it.cast_signed().to_string()));
+    format!("({}{})", extents.join(", "), if shape.len() == 1 { "," } else { "" })
+}
