@@ -8,8 +8,16 @@ import torch
 
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01
-# A library's threads spin for a while after its turn, and would take a core from the next.
-PAUSE_SECONDS = 0.05
+NAP_SECONDS = 0.02
+
+
+def wait_until_idle() -> None:
+    """A library's threads spin for a while after its turn, and would take a core from the next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - before < NAP_SECONDS / 10:
+            return
 
 
 def seconds(device: str, work: Callable[[], object], calls: int) -> float:
@@ -30,7 +38,7 @@ def medians(device: str, runs: Mapping[str, Callable[[], object]]) -> dict[str, 
 
     def turn(name: str) -> float:
         if device == "cpu":
-            time.sleep(PAUSE_SECONDS)
+            wait_until_idle()
         return seconds(device, runs[name], calls[name])
 
     samples = [{name: turn(name) for name in runs} for _ in range(SAMPLES)]

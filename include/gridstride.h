@@ -4,7 +4,8 @@
  * needs from its host comes with each call. docs/libraries/abi.md is the specification.
  *
  * A struct that starts with `size` holds its own `sizeof` there, and later versions only add to its
- * end. The other structs never change. So a library loads in every later host.
+ * end. The other structs never change. So a library loads in every later host. Names that start with
+ * `gs_` or `GS_` are kept for this header.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0 */
 #ifndef GRIDSTRIDE_H
@@ -214,6 +215,8 @@ struct gs_host {
                                void **data);
   /* Memory on the call's device, aligned to 64 bytes, which lasts until the call's work is done. */
   gs_status (*scratch)(const gs_call *call, size_t bytes, int32_t is_zero, void **data);
+  /* Gives such memory back early. Work that is queued already may still use it. */
+  gs_status (*release)(const gs_call *call, void *data);
   /* Copies between the host and the call's device. A download first waits for the work so far. */
   gs_status (*upload)(const gs_call *call, void *to, const void *from, size_t bytes);
   gs_status (*download)(const gs_call *call, void *to, const void *from, size_t bytes);
@@ -250,7 +253,7 @@ typedef struct gs_argument {
   size_t size;
   const char *name;
   uint32_t flags;
-  uint32_t dtypes; /* Those that an input may have, or 0 for any. */
+  uint32_t dtypes; /* Those that an input may have, or 0 for any of this header's. */
   /* The input that `gridstride library check` tries. Without a shape it is 3 by 5, and without values
    * they are random. */
   const int64_t *example_shape;
@@ -304,7 +307,7 @@ typedef struct gs_operator {
   gs_status (*create)(const gs_call *call, void **state);
   void (*destroy)(void *state);
   const void *data;
-  uint32_t flags;
+  uint64_t flags;
 } gs_operator;
 
 typedef struct gs_library {

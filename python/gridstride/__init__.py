@@ -10,7 +10,7 @@ import importlib as _importlib
 from math import e, inf, nan, pi
 from types import ModuleType as _Module
 
-from . import _methods, ctc, fft, io, linalg, nn, random, sparse
+from . import _methods, ctc, fft, io, linalg, nn, optim, random, sparse
 from ._autograd import (
     check_gradients,
     checkpoint,
@@ -216,13 +216,14 @@ __all__ = [
     "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min",
     "minimum", "moveaxis", "multiply", "nan", "nanargmax", "nanargmin", "nanmax", "nanmean",
     "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "negative", "newaxis", "nextafter", "nn",
-    "no_grad", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi", "positive",
-    "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
-    "roll", "round", "save", "searchsorted", "sign", "signbit", "sin", "sinh", "sort", "sparse",
-    "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take", "take_along_axis",
-    "tan", "tanh", "tensordot", "tile", "top_k", "tril", "triu", "trunc", "uint16", "uint32",
-    "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack",
-    "value_and_grad", "var", "vecdot", "vjp", "where", "zeros", "zeros_like",
+    "no_grad", "nonzero", "not_equal", "ones", "ones_like", "optim", "pad", "permute_dims", "pi",
+    "positive", "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat", "reshape",
+    "result_type", "roll", "round", "save", "searchsorted", "sign", "signbit", "sin", "sinh",
+    "sort", "sparse", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "tril", "triu", "trunc",
+    "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values", "unstack", "value_and_grad", "var", "vecdot", "vjp", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 

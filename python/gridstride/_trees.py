@@ -83,6 +83,16 @@ class Skeleton:
         return found
 
 
+def named(tree: Any, path: str = "") -> list[tuple[str, Any]]:
+    """The arrays in `tree`, each with the keys that lead to it, joined by dots."""
+    if isinstance(tree, ARRAYS):
+        return [(path or "0", tree)]
+    if isinstance(tree, tuple | list | dict) or _is_record(tree):
+        prefix = path and path + "."
+        return [it for key, item in _items(tree) for it in named(item, f"{prefix}{key}")]
+    return []
+
+
 def others(tree: Any, leaves: tuple[type, ...]) -> list[Any]:
     """What is in `tree` and is neither a branch nor of one of these types."""
     if isinstance(tree, leaves):

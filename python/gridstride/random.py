@@ -12,7 +12,17 @@ from ._core import Array
 from ._creation import asarray
 from ._typing import DeviceLike, DTypeLike, Shape
 
-__all__ = ["Generator", "default_rng", "integers", "normal", "permutation", "seed", "uniform"]
+__all__ = [
+    "Generator",
+    "default_rng",
+    "get_state",
+    "integers",
+    "normal",
+    "permutation",
+    "seed",
+    "set_state",
+    "uniform",
+]
 
 
 class Generator:
@@ -28,6 +38,16 @@ class Generator:
         if not 0 <= number < 2**64:
             raise ValueError(f"the seed {number} is not from 0 to 2**64 - 1")
         self._generator = _core.Generator(number, 0)
+
+    def get_state(self) -> Array:
+        """Two numbers, from which `set_state` goes on."""
+        return asarray(self._generator.state, dtype=_core.uint64, device="cpu")
+
+    def set_state(self, state: Array) -> None:
+        """Goes on from where `get_state` was called."""
+        if (state := asarray(state)).shape != (2,) or state.dtype != _core.uint64:
+            raise ValueError("set_state: a generator's state is two uint64s")
+        self._is_seeded, self._generator = True, _core.Generator(*state.tolist())
 
     def uniform(
         self,
@@ -87,6 +107,8 @@ def default_rng(seed: int | None = None) -> Generator:
 
 _shared = Generator()
 seed = _shared.seed
+get_state = _shared.get_state
+set_state = _shared.set_state
 uniform = _shared.uniform
 normal = _shared.normal
 integers = _shared.integers

@@ -361,6 +361,45 @@ for name in [
     "binary_cross_entropy_with_logits",
 ]:
     real(name, getattr(nn, name), (5,), (5,), within=(-2, 2))
+real("group_norm", lambda x, w, b: nn.group_norm(x, 2, w, b), (2, 4, 2), (4,), (4,))
+real("batch_norm", lambda x, w, b: nn.batch_norm(x, None, None, w, b, True), (3, 2, 2), (2,), (2,))
+real(
+    "batch_norm running",
+    lambda x, w: nn.batch_norm(x, on(x, [0.5, 1]), on(x, [2.0, 3]), w),
+    (3, 2),
+    (2,),
+)
+real("embedding", partial(nn.embedding, [[2, 0], [2, 2]], padding_idx=1), (3, 2))
+real("dropout", lambda x: nn.dropout(x * x, 0.4, generator=gs.random.default_rng(1)), (8,))
+attend = nn.scaled_dot_product_attention
+real("scaled_dot_product_attention", attend, (2, 2, 3), (1, 3, 3), (2, 3, 1), (2, 3))
+real(
+    "scaled_dot_product_attention masks",
+    lambda q, k: attend(q, k, k, [[False, True], [True, True]], is_causal=True),
+    (2, 2),
+    (2, 2),
+)
+for rank, space, kernel in [(1, (7,), (3,)), (2, (4, 3), (2, 2)), (3, (2, 3, 2), (1, 2, 2))]:
+    sliding = {"stride": 2, "padding": 1, "groups": 2, "dilation": 1 + (rank == 1)}
+    function = partial(getattr(nn, f"conv{rank}d"), **sliding)
+    real(f"conv{rank}d", function, (2, 2, *space), (2, 1, *kernel), (2,))
+    function = partial(getattr(nn, f"conv_transpose{rank}d"), **sliding, output_padding=1)
+    real(f"conv_transpose{rank}d", function, (1, 2, *space), (2, 1, *kernel), (2,))
+    for name in [f"max_pool{rank}d", f"avg_pool{rank}d"]:
+        function = partial(getattr(nn, name), kernel_size=2, stride=1, padding=1)
+        real(name, lambda x, pool=function: pool(x) ** 2, (2, *space))
+
+
+def recurrent(network, x, state, *weights):
+    state = (state, state * state) if network is nn.lstm else state
+    sets = [weights, [it[::-1] for it in weights]]
+    y, last = network(x, sets, state, bidirectional=True, lengths=[2, 1])
+    return (y, *last) if network is nn.lstm else (y, last)
+
+
+for network, rows in [(nn.lstm, 8), (nn.gru, 6)]:
+    shapes = (2, 2, 1), (2, 2, 2), (rows, 1), (rows, 2), (rows,), (rows,)
+    real(network.__name__, partial(recurrent, network), *shapes)
 
 # These give no floats, or only such as do not change when their arguments change a little.
 CONSTANT = """all any arange argmax argmin argsort bitwise_and bitwise_invert bitwise_left_shift
@@ -368,4 +407,5 @@ CONSTANT = """all any arange argmax argmin argsort bitwise_and bitwise_invert bi
     empty_like equal eye fftfreq finfo floor floor_divide from_dlpack greater
     greater_equal iinfo isdtype isfinite isin isinf isnan less less_equal linspace load logical_and
     logical_not logical_or logical_xor matrix_rank nanargmax nanargmin nonzero not_equal ones
-    ones_like result_type rfftfreq round save searchsorted signbit trunc zeros zeros_like"""
+    ones_like result_type rfftfreq round save searchsorted signbit trunc zeros zeros_like
+    load_library"""

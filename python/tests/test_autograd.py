@@ -309,7 +309,7 @@ def test_a_checkpoint_runs_again_and_reaches_what_it_captures():
     assert len(calls) == 2
     same(w.grad, np.cos(2.0), ulps=2)
 
-    noisy = gs.checkpoint(lambda x: x * gs.random.uniform())(w)
+    noisy = gs.checkpoint(lambda x: x * np.random.uniform())(w)
     shift = gs.zeros(())
     shifted = gs.checkpoint(lambda x: gs.sin(x + shift))(w)
     shift += 1

@@ -7,10 +7,10 @@ import re
 
 import numpy as np
 import pytest
-from libraries import ROOT, command, compiled, from_text, frozen
 from support import host, same
 
 import gridstride as gs
+from libraries import ROOT, command, compiled, from_text, frozen
 
 ONE_OPERATOR = """
 static gs_status forward(const gs_call *call) { const gs_host *host = call->host; %s; }
@@ -140,7 +140,10 @@ def test_files_that_are_no_library(tmp_path):
         ('attributes->name = "x"', "the name `x` is used twice"),
         ('attributes->name = "seed"; operators->flags = GS_RANDOM', "`seed` is used twice"),
         ("attributes->type = 99", "`n` has the unknown type 99"),
-        ("outputs->flags = GS_MUTATED", "`y` has a flag that is not for its side"),
+        ("outputs->flags = GS_MUTATED", "`y` has a flag that is unknown, or not for its side"),
+        ("inputs->flags = GS_F32", "`x` has a flag that is unknown"),
+        ("inputs->dtypes = 1 << 15", "`x` has an unknown dtype"),
+        ("operators->flags = 1ull << 40", "there is an unknown flag"),
         ("outputs->flags = GS_SIZED_AT_RUN_TIME", "no `infer` declares it"),
     ],
 )
@@ -187,12 +190,13 @@ def test_a_struct_is_read_as_far_as_its_size(tmp_path, change):
         ),
         (
             {
-                "forward": 'static gs_kernel k = {sizeof k, "k", ""};'
+                "forward": 'static gs_kernel k = {sizeof k, "k", "k"};'
                 "return host->launch(call, &k, 1, 32, 0, NULL, 0)"
             },
             ValueError,
             "k: CUDA C cannot run on cpu",
         ),
+        ({"forward": "return host->release(call, &host)"}, RuntimeError, "is not its scratch"),
         ({"change": "operators->infer = infer"}, RuntimeError, "does not declare `y`"),
         (
             {"infer": DECLARE_LATE, "change": "operators->infer = infer"},
@@ -315,6 +319,29 @@ def test_several_files_use_the_half_helpers_which_round_rightly(tmp_path, compil
         assert (np.signbit(host(half)) == np.signbit(x))[is_number].all()
     expected = gs.astype(gs.astype(gs.asarray(x), gs.bfloat16), gs.float32)
     same(halves.widen(brain.to_device("cpu")), host(expected))
+
+
+def test_no_struct_ends_in_padding_that_a_later_field_would_fall_into(tmp_path):
+    header = (ROOT / "include/gridstride.h").read_text()
+    ends = re.findall(r"struct (\w+) \{\n  size_t size;(.*?)\n\}", header, re.S)
+    assert len(ends) == 7
+    for name, body in ends:
+        last = re.sub(r"/\*.*?\*/", "", body, flags=re.S).split(";")[-2]
+        field = re.search(r"\(\*(\w+)\)|(\w+)$", last)
+        field = field[1] or field[2]
+        end = f"offsetof({name}, {field}) + sizeof((({name} *)0)->{field})"
+        from_text(tmp_path, f'_Static_assert({end} == sizeof({name}), "padding");')
+
+
+def test_a_kernel_includes_the_header_as_c_would(tmp_path):
+    if "GRIDSTRIDE_NVRTC" not in os.environ:
+        pytest.skip("GRIDSTRIDE_NVRTC is not set")
+    source = r"// #include \"gridstride.h\"\n#include <gridstride.h>\ngs_f16 fine;\nwrong k;"
+    forward = f'static gs_kernel k = {{sizeof k, "k", "{source}"}}; return host->compile(call, &k)'
+    path = one_operator(tmp_path, forward)
+    report = command("library", "check", path, "--compile-for", "90", status=1)
+    details = "".join(it["detail"] or "" for it in report["findings"] if it["device"] == "sim")
+    assert re.findall(r"kernel.cu\((\d+)\): error", details) == ["4"]
 
 
 def test_dlpacks_own_struct_is_taken_if_it_is_there(tmp_path):

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from libraries import ROOT, command, run, rust, rust_path
 from support import host, profile_of, run_script, same
 
 import gridstride as gs
+from libraries import ROOT, command, run, rust, rust_path
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_attributes_of_each_type(awkward, device):
     x = gs.ones(700, device=device)
     same(awkward.echo(x), [700, 1, -2, np.inf, 233, 34, 3, 4, 0.5])
     given = {"flag": np.False_, "count": np.int8(5), "text": "", "sizes": [], "weights": (1, 2.5)}
-    same(awkward.echo(x, lambda_=3, **given), [700, 0, 5, 3, 1, 2.5])
+    same(awkward.echo(x, lambda_=10**30, **given), [700, 0, 5, 1e30, 1, 2.5])
 
 
 @pytest.mark.parametrize(
@@ -190,6 +190,15 @@ def test_the_profile_has_the_operator_and_no_copy_of_a_contiguous_input(tmp_path
     assert [it["name"] for it in events if it["cat"] == "operator"] == ["tally"] * 2
     sizes = [it["args"]["bytes"] for it in events if it["name"] == "allocate"]
     assert sizes == [8000, 7992, 4000, 4000]
+
+
+def test_scratch_that_is_dropped_is_freed_at_once(tmp_path, fast_device):
+    script = f"""
+        x = gs.zeros(1, dtype=gs.float32, device="{fast_device}")
+        gs.load_library({str(rust_path("awkward"))!r}).mistake(x, kind="makes scratch")
+    """
+    events = [it for it in profile_of(script, tmp_path) if it["args"].get("bytes") == 1000]
+    assert [it["name"] for it in events if it["cat"] == "memory"] == ["allocate", "free"] * 3
 
 
 def test_a_library_starts_no_thread_and_survives_fork():

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from libraries import frozen, rust
 from test_vision import BOXES, cases
 
 import gridstride as gs
+from libraries import frozen, rust
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("gridstride.torch")
+forward_ad = torch.autograd.forward_ad
 
 
 def tensors(inputs, device):
@@ -57,8 +58,38 @@ def test_defaults_seeds_state_and_mutation(fast_device):
         tally(x, x + 1)
     with pytest.raises(TypeError, match="`x` is int64"):
         echo(x.long())
-    with pytest.raises(RuntimeError, match="once_differentiable"):
-        torch.autograd.grad(dropout(x).square().sum(), x, create_graph=True)[0].sum().backward()
+    assert echo(x, sizes=7, weights=1.5).tolist()[-2:] == [7, 1.5]
+
+
+def test_other_derivatives_are_errors_and_not_zeros():
+    correlation, x = gs.torch.wrap(rust("vision").correlation), torch.ones(1, 1, 3, 3)
+    with pytest.raises(RuntimeError, match="correlation has no second derivative"):
+        torch.autograd.functional.hessian(lambda x: correlation(x, x).sum(), x)
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        torch.func.jvp(lambda x: correlation(x, x), (x,), (x,))
+    with pytest.raises(NotImplementedError, match="forward mode"), forward_ad.dual_level():
+        correlation(x, forward_ad.make_dual(x, x))
+
+
+def test_a_fault_reaches_a_caller_who_only_waits_in_pytorch(fast_device):
+    align = gs.torch.wrap(rust("vision").roi_align)
+    x, rois = (torch.ones(it, device=str(fast_device)) for it in [(1, 1, 2, 2), (1, 5)])
+    with pytest.raises(RuntimeError, match="names an image that is not there"):
+        align(x, rois, output_size=1).cpu()
+        align(x, rois * 0, output_size=1)
+    assert [align(x, rois * 0, output_size=1).item() for _ in range(2)] == [1, 1]
+
+
+def test_a_fake_lets_one_compilation_serve_all_shapes():
+    def fake(x, rois, *, output_size, **_):
+        return x.new_empty(rois.shape[0], x.shape[1], *output_size)
+
+    align, graphs = gs.torch.wrap(rust("vision").roi_align, fake=fake), []
+    options = {"backend": lambda graph, _: graphs.append(graph) or graph, "dynamic": True}
+    compiled = torch.compile(lambda *it: align(*it, output_size=[2, 2]), fullgraph=True, **options)
+    for boxes in range(7, 20):
+        assert compiled(torch.ones(1, 3, 4, 6), torch.zeros(boxes, 5)).shape == (boxes, 3, 2, 2)
+    assert len(graphs) == 1
 
 
 def test_compiled_without_a_break_and_libraries_of_one_name(tmp_path, fast_device):

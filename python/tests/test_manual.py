@@ -6,7 +6,7 @@ import pytest
 import gridstride as gs
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["python", "ctc", "sparse", "solver", "autograd", "nn"]
+PAGES = ["python", "ctc", "sparse", "solver", "autograd", "nn", "training"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{it}.md" for it in PAGES)])

@@ -30,7 +30,11 @@ pub const STRIDED: u32 = 1 << 6;
 pub const HIDDEN: u32 = 1 << 7;
 pub const SIZED_AT_RUN_TIME: u32 = 1 << 8;
 
-pub const RANDOM: u32 = 1;
+/// All flags of arguments, and all dtypes, that version 1 has. A later one must keep a set of its own.
+pub const FIRST_FLAGS: u32 = (1 << 9) - 1;
+pub const FIRST_DTYPES: u32 = (1 << 15) - 1;
+
+pub const RANDOM: u64 = 1;
 pub const FAST_MATH: u32 = 1;
 /// -1, as an extent.
 pub const UNKNOWN: usize = usize::MAX;
@@ -71,6 +75,11 @@ pub fn bit(dtype: DType) -> u32 {
     1 << dtype as u32
 }
 
+/// The dtype of a set that has one.
+pub fn only_dtype(set: u32) -> Option<DType> {
+    DTYPES.get(set.trailing_zeros() as usize).filter(|_| set.is_power_of_two()).map(|it| it.0)
+}
+
 pub fn dtypes_in(set: u32) -> impl Iterator<Item = DType> {
     DTYPES.into_iter().map(|it| it.0).filter(move |dtype| set & bit(*dtype) != 0)
 }
@@ -106,8 +115,18 @@ impl Tensor {
 
     /// `None` for a dtype that came after this version.
     pub fn dtype(&self) -> Option<DType> {
-        let is_it = |it: &(DType, u8)| it.1 == self.code && 8 * it.0.size() == self.bits.into();
-        DTYPES.into_iter().find(is_it).map(|it| it.0)
+        /// By the code, and by the logarithm of the size.
+        const FOUND: [[Option<DType>; 5]; 7] = {
+            let (mut table, mut k) = ([[None; 5]; 7], 0);
+            while k < DTYPES.len() {
+                table[DTYPES[k].1 as usize][DTYPES[k].0.size().ilog2() as usize] =
+                    Some(DTYPES[k].0);
+                k += 1;
+            }
+            table
+        };
+        let size = (self.bits / 8).checked_ilog2().filter(|_| self.bits.is_power_of_two())?;
+        *FOUND.get(usize::from(self.code))?.get(size as usize)?
     }
 }
 
@@ -170,6 +189,7 @@ pub struct Host {
     pub declare_output: unsafe extern "C" fn(*const Call, usize, u32, i32, *const usize) -> Status,
     pub allocate_output: unsafe extern "C" fn(*const Call, usize, *const usize, *mut u64) -> Status,
     pub scratch: unsafe extern "C" fn(*const Call, usize, i32, *mut u64) -> Status,
+    pub release: unsafe extern "C" fn(*const Call, u64) -> Status,
     pub upload: unsafe extern "C" fn(*const Call, u64, *const u8, usize) -> Status,
     pub download: unsafe extern "C" fn(*const Call, *mut u8, u64, usize) -> Status,
     pub parallel_for: unsafe extern "C" fn(*const Call, usize, usize, Body, *mut c_void) -> Status,
@@ -225,7 +245,7 @@ pub struct Operator {
     pub create: Option<unsafe extern "C" fn(*const Call, *mut *mut c_void) -> Status>,
     pub destroy: Option<unsafe extern "C" fn(*mut c_void)>,
     pub data: *const c_void,
-    pub flags: u32,
+    pub flags: u64,
 }
 
 #[repr(C)]

@@ -1,5 +1,5 @@
 //! Matrix products, factorisations and Fourier transforms, which other libraries compute: `faer` and
-//! `rustfft` on the host, and cuBLAS, cuSOLVER and cuFFT on a GPU.
+//! `rustfft` on the host, and cuBLAS, cuSOLVER and cuFFT on a GPU. There, cuDNN also convolves.
 //!
 //! This crate knows nothing of `Array`. Depend on `gridstride`, not on this.
 //!
@@ -59,6 +59,45 @@ pub unsafe fn multiply(stream: &Stream, product: Product<'_>) -> Result<()> {
             }),
         }
     }
+}
+
+/// A convolution with channels before space.
+#[derive(Clone, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Convolution {
+    /// Those of the input, the weight and the output.
+    pub shapes: [Vec<usize>; 3],
+    pub stride: Vec<usize>,
+    pub padding: Vec<usize>,
+    pub dilation: Vec<usize>,
+    pub groups: usize,
+}
+
+/// Which of a convolution's arrays is computed from the other two: the output, or a gradient.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Unknown {
+    Input,
+    Weight,
+    Output,
+}
+
+/// Whether the device has a library that may take this convolution.
+pub fn convolves(stream: &Stream, convolution: &Convolution) -> bool {
+    let is_empty = convolution.shapes.iter().any(|it| it.contains(&0));
+    is_gpu(stream) && !is_empty && cuda::dnn::takes(stream, convolution)
+}
+
+/// Computes the unknown one of its three runs, which have one float dtype and are aligned to 16 bytes.
+/// Returns `false` if the library has no repeatable way to.
+pub unsafe fn convolve(
+    stream: &Stream,
+    convolution: &Convolution,
+    unknown: Unknown,
+    runs: [Run<'_>; 3],
+) -> Result<bool> {
+    // SAFETY: the caller's promise.
+    unsafe { cuda::dnn::convolve(stream, convolution, unknown, runs) }
 }
 
 /// The dtype in which the device factorises matrices of this floating-point one.

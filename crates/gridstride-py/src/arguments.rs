@@ -291,7 +291,7 @@ macro_rules! results {
 }
 
 results! {
-    bool, usize, String => |value, py| value;
+    bool, usize, f64, String => |value, py| value;
     () => |_nothing, py| py.None();
     Array => |array, py| PyArray::from(array);
     DType => |dtype, py| dtype::object(py, dtype)?;
@@ -301,6 +301,12 @@ results! {
         Number::Float(value) => value.into_py_any(py)?,
         Number::Complex(value) => PyComplex::from_doubles(py, value.re, value.im).into_py_any(py)?,
     };
+}
+
+impl<T: Give> Give for Option<T> {
+    fn give(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        self.map_or_else(|| Ok(py.None()), |it| it.give(py))
+    }
 }
 
 /// As a tuple.

@@ -15,6 +15,7 @@ mod files;
 mod indexing;
 mod library;
 mod nn;
+mod optim;
 mod random;
 mod routines;
 mod solve;
@@ -54,6 +55,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     files::register(module)?;
     library::register(module)?;
     nn::register(module)?;
+    optim::register(module)?;
+    optim::register_files(module)?;
     random::register(module)?;
     routines::register(module)?;
     solve::register(module)?;

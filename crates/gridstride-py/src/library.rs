@@ -26,11 +26,20 @@ pub struct PyOperator(Operator);
 /// A number, text or a list of numbers as the value of an attribute.
 fn value(signature: &Signature, name: &str, object: &Any<'_>) -> PyResult<Value> {
     let operator = signature.name;
+    let takes_floats = || {
+        signature
+            .attributes
+            .iter()
+            .any(|it| it.name == name && matches!(it.value, Value::Float(_) | Value::Floats(_)))
+    };
     let plain = |object: &Any<'_>| match number(object)? {
         Some(Number::Bool(it)) => Ok(Value::Bool(it)),
         Some(Number::Float(it)) => Ok(Value::Float(it)),
         Some(Number::Int(it)) if name == SEED && u64::try_from(it).is_ok() => {
             Ok(Value::Int(it as i64))
+        }
+        Some(Number::Int(it)) if i64::try_from(it).is_err() && takes_floats() => {
+            Ok(Value::Float(it as f64))
         }
         Some(Number::Int(it)) => it.try_into().map(Value::Int).map_err(|_| {
             PyOverflowError::new_err(format!("{operator}: `{name}` is {it}, which is no int64"))
@@ -104,6 +113,12 @@ fn allocating(
     }
 }
 
+/// PyTorch's waits know nothing of our kernels' faults.
+fn glance_at_faults(py: Python<'_>, inputs: &[Option<Array>]) -> PyResult<()> {
+    let first = inputs[0].as_ref().expect("the first is not optional");
+    py.detach(|| first.stream().glance_at_faults()).or_raise()
+}
+
 impl PyOperator {
     fn passes(&self, attributes: &[Any<'_>]) -> PyResult<Passes> {
         let signature = self.0.signature();
@@ -173,8 +188,7 @@ impl PyOperator {
         let call = arrays.fold(call, |call, (name, array)| call.input(name, array));
         let mut outputs = py.detach(|| call.run()).or_raise()?;
         match outputs.len() {
-            0 => Ok(py.None()),
-            1 => outputs.remove(0).give(py),
+            0 | 1 => outputs.pop().give(py),
             _ => outputs.give(py),
         }
     }
@@ -247,7 +261,9 @@ impl PyOperator {
         allocate: Py<PyAny>,
     ) -> PyResult<Vec<usize>> {
         let (passes, inputs) = (self.passes(&attributes)?, arrays(&inputs)?);
-        py.detach(|| passes.forward_in_order(&borrowed(&inputs), &allocating(&allocate))).or_raise()
+        let order =
+            py.detach(|| passes.forward_in_order(&borrowed(&inputs), &allocating(&allocate)));
+        order.or_raise().and_then(|order| glance_at_faults(py, &inputs).map(|()| order))
     }
 
     /// The backward pass, likewise, from the inputs, the outputs and their gradients.
@@ -260,14 +276,15 @@ impl PyOperator {
         allocate: Py<PyAny>,
     ) -> PyResult<()> {
         let passes = self.passes(&attributes)?;
-        let lists = [arrays(&lists[0])?, arrays(&lists[1])?, arrays(&lists[2])?];
-        let lists = lists.each_ref().map(|it| borrowed(it));
+        let held = [arrays(&lists[0])?, arrays(&lists[1])?, arrays(&lists[2])?];
+        let lists = held.each_ref().map(|it| borrowed(it));
         py.detach(|| {
             passes
                 .backward(lists.each_ref().map(|it| &it[..]), &wanted, &allocating(&allocate))
                 .map(drop)
         })
-        .or_raise()
+        .or_raise()?;
+        glance_at_faults(py, &held[0])
     }
 }
 

@@ -25,12 +25,17 @@ impl PyGenerator {
         self.0.next_seed()
     }
 
+    #[getter]
+    fn state(&self) -> (u64, u64) {
+        self.0.state().into()
+    }
+
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (u64, u64)) {
         (py.get_type::<Self>(), self.0.state().into())
     }
 }
 
-type Shared = Arc<Generator>;
+pub type Shared = Arc<Generator>;
 
 impl Take for Shared {
     fn take(object: &Bound<'_, PyAny>) -> PyResult<Self> {

@@ -24,6 +24,9 @@ pub trait Host {
     /// The address of memory on the call's device, which lasts until the call ends.
     fn scratch(&self, bytes: usize, is_zero: bool) -> Result<u64>;
 
+    /// Gives such memory back early.
+    fn release(&self, address: u64);
+
     /// Copies to the call's device.
     ///
     /// # Safety
@@ -74,6 +77,15 @@ pub struct Export {
     pub checks: Vec<String>,
     /// Whatever the [`Host`] makes of it.
     pub cache: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+/// What a library may do with memory of its host's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    /// It may also give it back.
+    Scratch,
 }
 
 /// The call that a thread is in.
@@ -130,7 +142,8 @@ fn within<T>(call: Option<Call>, work: impl FnOnce() -> T) -> T {
 /// nor reads them if `is_writable`.
 pub unsafe fn buffer<T: Element>(address: u64, len: usize, is_writable: bool) -> Buffer<T> {
     let call = Call::current().expect("the thread is in a call");
-    Buffer::over(Allocation::lent(call, address, len * size_of::<T>(), is_writable), len)
+    let access = if is_writable { Access::Write } else { Access::Read };
+    Buffer::over(Allocation::lent(call, address, len * size_of::<T>(), access), len)
 }
 
 impl Call {

@@ -106,6 +106,15 @@ impl<'a> Loan<'a> {
         Ok(address)
     }
 
+    /// Frees such memory, after the work so far. Returns whether it is such.
+    pub fn release(&self, address: u64) -> bool {
+        let mut scratch = self.scratch.borrow_mut();
+        let position = scratch.iter().rposition(|it| it.address == address);
+        // A GPU's graph uses it in each replay.
+        position.filter(|_| self.capturing.is_none()).map(|it| scratch.remove(it));
+        position.is_some()
+    }
+
     /// Copies to the device.
     ///
     /// # Safety

@@ -109,6 +109,12 @@ impl Stream {
         self.as_cuda().map_or(Ok(()), cuda::Stream::wait)
     }
 
+    /// For a caller that never waits: reports a fault that had happened by an earlier such call.
+    #[doc(hidden)]
+    pub fn glance_at_faults(&self) -> Result<()> {
+        self.as_cuda().map_or(Ok(()), cuda::Stream::glance_at_faults)
+    }
+
     /// On a GPU: the `CUstream`, where 1 is the legacy default stream.
     #[doc(hidden)]
     pub fn cuda_handle(&self) -> Option<usize> {

@@ -20,7 +20,8 @@
 //!
 //! [`macro@kernel`] describes the kernel language. [`primitives`] reduce, scan, select, sort and
 //! merge buffers. [`mod@array`] has arrays like NumPy's, with [`linalg`], [`fft`] and [`random`].
-//! [`autograd`] differentiates them, and [`nn`] has the layers and losses of neural networks.
+//! [`autograd`] differentiates them, [`nn`] has the layers and losses of neural networks, and
+//! [`optim`] trains those.
 //! [`solve`] solves [`sparse`] linear systems. [`ctc`] has the CTC loss, alignment and decoding.
 //! [`io`] reads and writes files, and [`library`] loads operators that were built elsewhere.
 
@@ -32,6 +33,7 @@ pub mod io;
 pub mod library;
 pub mod linalg;
 pub mod nn;
+pub mod optim;
 pub mod primitives;
 pub mod random;
 mod routines;

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::array::{self, Array, ArrayLike, Number, Result, SortOrder, eager, ensure};
+use crate::autograd::draws;
 use crate::routines::ops;
 use crate::{DType, Stream};
 
@@ -46,16 +47,20 @@ impl Generator {
 
     /// A new seed, such as a loaded operator takes.
     pub fn next_seed(&self) -> u64 {
-        crate::Philox::new(self.seed).stream(self.position.fetch_add(1, Ordering::Relaxed)).word(0)
+        let [seed, position] = self.draw();
+        crate::Philox::new(seed).stream(position).word(0)
+    }
+
+    fn draw(&self) -> draws::Draw {
+        draws::next(|| [self.seed, self.position.fetch_add(1, Ordering::Relaxed)])
     }
 
     /// Traces 64 new bits for each element.
-    fn bits(&self, stream: &Stream, shape: &[usize]) -> Result<Array> {
-        let (position, places) =
-            (self.position.fetch_add(1, Ordering::Relaxed), Array::places(stream, shape)?);
+    pub(crate) fn bits(&self, stream: &Stream, shape: &[usize]) -> Result<Array> {
+        let ([seed, position], places) = (self.draw(), Array::places(stream, shape)?);
         eager::apply(
             &ops::random_bits,
-            &[self.seed.operand(), position.operand(), places.astype(DType::U64)?.operand()],
+            &[seed.operand(), position.operand(), places.astype(DType::U64)?.operand()],
         )
     }
 

@@ -231,6 +231,9 @@ impl Operator for Mistake {
             "takes another dtype" => drop(call.input::<i32>("x")?),
             "takes another name" => drop(call.input::<f32>("z")?),
             "asks too much" => drop(Buffer::<u8>::zeros(stream, 1 << 46)?),
+            "makes scratch" => {
+                (0..3).try_for_each(|_| Buffer::<u8>::zeros(stream, 1000).map(drop))?
+            }
             "keeps" => *KEPT.lock().unwrap() = Some(call.input("x")?),
             "uses what it kept" => x = KEPT.lock().unwrap().take().unwrap(),
             "reads what it kept" => drop(KEPT.lock().unwrap().take().unwrap().to_vec()?),

@@ -109,6 +109,7 @@ static gs_status squares(const gs_call *call) {
   TRY(call->host->allocate_output(call, PLACES, &count, &places));
   TRY(call->host->allocate_output(call, SQUARES, &count, &values));
   TRY(call->host->download(call, places, found, (size_t)count * sizeof(int64_t)));
+  TRY(call->host->release(call, found));
   for (int64_t k = 0; k < count; k++) {
     double value = element(x, ((int64_t *)places)[k]);
     ((double *)values)[k] = value * value;

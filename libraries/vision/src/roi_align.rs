@@ -184,14 +184,18 @@ impl<W: Float> Bin<W> {
 fn roi_align<T: Float>(index: usize, plan: Plan, input: &[T], rois: &[T], output: Volatiles<T>) {
     let (bin, mut sums) = (plan.bin_at(rois, index), [T::Wide::ZERO; GROUP]);
     let Sizes { plane, bins, .. } = plan.sizes;
+    let area = plane[0] * plane[1];
     bin.for_each_sample(plane, |places, weights| {
         #[unroll]
         for k in 0..GROUP {
-            // The last group reads its last channel again, which spares a branch between the reads.
-            let start = bin.source + k.min(bin.channels - 1) * plane[0] * plane[1];
-            #[unroll]
-            for corner in 0..4 {
-                sums[k] = weights[corner].mul_add(input[start + places[corner]].wide(), sums[k]);
+            // A short group reads its last channel again, which spares most branches between the reads.
+            if k < GROUP / 2 || bin.channels > GROUP / 2 {
+                let start = bin.source + k.min(bin.channels - 1) * area;
+                let pixels = &input[start..start + area];
+                #[unroll]
+                for corner in 0..4 {
+                    sums[k] = weights[corner].mul_add(pixels[places[corner]].wide(), sums[k]);
+                }
             }
         }
     });

@@ -6,36 +6,41 @@ the forward and the backward pass, which are all that autograd and the compiler 
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from .. import _core
 from .._creation import zeros
 from .._library import Argument, Attribute, Description, spelled
 from .._manipulation import broadcast_to
-from ._tensors import OPERATOR_TAGS, Borrower, with_room
+from ._tensors import OPERATOR_TAGS, Borrower, is_transformed, with_room
 
-_TYPES = {"list[int]": "int[]", "list[float]": "float[]"}
+_TYPES = {"list[int]": "int[1]", "list[float]": "float[1]"}
 # PyTorch forgets an operator when its `Library` is freed, though a graph may still name it.
-_wrapped: dict[_core.Operator, tuple[Any, "_Wrapped"]] = {}
+_wrapped: dict[Any, tuple[Any, "_Wrapped"]] = {}
 _taken: set[tuple[str, str]] = set()
 
 
-def wrap(operator: _core.Operator) -> Any:
+def wrap(operator: _core.Operator, *, fake: Callable[..., Any] | None = None) -> Any:
     """The operator for tensors, with no copy, on PyTorch's current stream.
 
     The result is in `torch.ops`, is differentiable once, and works under `torch.compile`. A random
     one draws its seed from PyTorch's generator.
+
+    The library computes shapes with numbers, so each new shape is compiled anew. To avoid that,
+    give `fake`. It takes the inputs and all attributes, and returns empty outputs, hidden ones too.
     """
     if not isinstance(operator, _core.Operator):
         raise TypeError(f"wrap takes an operator of `load_library`'s, not {operator!r}")
-    if operator not in _wrapped:
-        wrapped = _Wrapped(operator)
-        _wrapped[operator] = (wrapped.define(), wrapped)
-    return _wrapped[operator][0]
+    if (operator, fake) not in _wrapped:
+        wrapped = _Wrapped(operator, fake)
+        _wrapped[operator, fake] = (wrapped.define(), wrapped)
+    return _wrapped[operator, fake][0]
 
 
 def _parameter(attribute: Attribute, with_default: bool) -> str:
@@ -80,9 +85,22 @@ def _outline(shape: Sequence[Any], dtype: torch.dtype) -> _core.Array:
     return broadcast_to(element, tuple(int(it) for it in shape))
 
 
+class _Last(torch.autograd.Function):
+    """Gradients that refuse to be differentiated by any of the tensors that they come from."""
+
+    @staticmethod
+    def forward(ctx: Any, name: str, compute: Callable[[], Any], *_: Tensor | None) -> Any:
+        ctx.operator = name
+        return tuple(compute())
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> Any:
+        raise RuntimeError(f"{ctx.operator} has no second derivative")
+
+
 class _Wrapped:
-    def __init__(self, operator: _core.Operator) -> None:
-        self.operator, self.it = operator, Description(operator)
+    def __init__(self, operator: _core.Operator, fake: Callable[..., Any] | None) -> None:
+        self.operator, self.fake, self.it = operator, fake, Description(operator)
         self.attributes = self.it.attributes[: len(self.it.attributes) - self.it.is_random]
         self.arguments = self.it.inputs + self.it.outputs
 
@@ -115,11 +133,13 @@ class _Wrapped:
         inputs = [_tensor(argument, k, True) for k, argument in enumerate(it.inputs)]
         named = [_parameter(attribute, True) for attribute in self.attributes]
         shown = _returns(sum(not output.is_hidden for output in it.outputs))
-        public = define(it.name, inputs + ["*"] * bool(named) + named, shown)
-        library.impl(it.name, self.call, "CompositeImplicitAutograd")
+        # A namespace of PyTorch's has a `name` of its own.
+        name = spelled(it.name) + "_op" * (it.name == "name")
+        public = define(name, inputs + ["*"] * bool(named) + named, shown)
+        library.impl(name, self.call, "CompositeImplicitAutograd")
         return public
 
-    def call(self, *inputs: Tensor | None, **named: Any) -> Any:
+    def call(self, /, *inputs: Tensor | None, **named: Any) -> Any:
         # PyTorch leaves out what has its default.
         missing = [None] * (len(self.it.inputs) - len(inputs))
         values = [named.get(spelled(it.name)) for it in self.attributes]
@@ -171,6 +191,9 @@ class _Wrapped:
 
     def fake_forward(self, *arguments: Any) -> Any:
         inputs, values = self.split(arguments)
+        if self.fake:
+            named = zip((spelled(it.name) for it in self.attributes), values, strict=False)
+            return _packed(_unpacked(self.fake(*inputs, **dict(named))))
         outlines = [None if it is None else _outline(it.shape, it.dtype) for it in inputs]
         numbers = [0 if isinstance(it, Tensor) else it for it in values]
         outputs = []
@@ -212,24 +235,29 @@ class _Wrapped:
                         for it, x in tensors
                     ]
                 )
-                ctx.mark_non_differentiable(
-                    *[x for it, x in tensors[len(inputs) :] if not _has_gradient(it, x)]
-                )
+                # A hidden output keeps its history, which a second derivative then runs into.
+                shown = [(it, x) for it, x in tensors[len(inputs) :] if not it.is_hidden]
+                ctx.mark_non_differentiable(*[x for it, x in shown if not _has_gradient(it, x)])
                 ctx.set_materialize_grads(False)
                 return outputs
 
             @staticmethod
-            @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
             def backward(ctx: Any, *gradients: Tensor | None) -> Any:
                 kept = list(ctx.saved_tensors)
                 needs = zip(own.it.inputs, kept, ctx.needs_input_grad, strict=False)
                 wanted = [is_needed and _has_gradient(it, x) for it, x, is_needed in needs]
-                found = iter(own.backward(kept, list(gradients), wanted, *ctx.values))
+                run = partial(own.backward, kept, list(gradients), wanted, *ctx.values)
+                is_recorded = torch.is_grad_enabled()
+                found = iter(
+                    _Last.apply(own.it.name, run, *kept, *gradients) if is_recorded else run()
+                )
                 return *[next(found) if it else None for it in wanted], *[None] * len(ctx.values)
 
         def record(*arguments: Any) -> Any:
-            inputs = zip(own.it.inputs, arguments, strict=False)
-            varying = [it for it, x in inputs if x is not None and x.requires_grad]
+            inputs = [it for it in zip(own.it.inputs, arguments, strict=False) if it[1] is not None]
+            if is_transformed() and any(unpack_dual(x).tangent is not None for _, x in inputs):
+                raise NotImplementedError(f"{own.it.name} has no derivative in forward mode")
+            varying = [it for it, x in inputs if x.requires_grad]
             if not torch.is_grad_enabled() or not varying:
                 return unrecorded(*arguments)
             for it in varying:

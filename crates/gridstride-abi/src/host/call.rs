@@ -55,7 +55,7 @@ pub type Allocate<'a> = &'a dyn Fn(usize, &[usize]) -> Result<u64>;
 
 /// The tensors of a call in C's form, which point into the originals.
 struct Flat {
-    tensors: SmallVec<[Option<sys::Tensor>; 8]>,
+    tensors: SmallVec<[Option<sys::Tensor>; 4]>,
     counts: [usize; 4],
 }
 
@@ -68,13 +68,15 @@ unsafe impl Send for Kept {}
 unsafe impl Sync for Kept {}
 
 impl Flat {
-    #[inline]
+    #[inline(always)]
     fn new(device: DeviceId, all: Tensors<'_>) -> Self {
         let mut tensors = SmallVec::new();
-        for tensor in all.into_iter().flatten() {
-            tensors.push(tensor.map(|Tensor { dtype, shape, strides, place }| {
-                sys::Tensor::new(place.map_or(0, |it| it.1), device, dtype, (shape, strides))
-            }));
+        for list in all {
+            for tensor in list {
+                tensors.push(tensor.as_ref().map(|&Tensor { dtype, shape, strides, place }| {
+                    sys::Tensor::new(place.map_or(0, |it| it.1), device, dtype, (shape, strides))
+                }));
+            }
         }
         Self { tensors, counts: all.map(<[_]>::len) }
     }
@@ -102,24 +104,31 @@ impl Operator {
         inputs: &[Option<Tensor<'_>>],
         values: &[Value],
     ) -> Result<Outlines> {
-        let signature = self.signature();
-        let infer = || {
+        let (signature, mut outlines) = (self.signature(), Outlines::new());
+        let mut infer = || {
             self.check_inputs(inputs)?;
-            let Some(infer) = self.entry.raw.infer else {
-                let Tensor { dtype, shape, .. } = inputs[0].expect("the first is not optional");
-                let like_first = |_| Outline { dtype, shape: SmallVec::from_slice(shape) };
-                return Ok(signature.outputs.iter().map(like_first).collect());
-            };
+            let Tensor { dtype, shape, .. } = inputs[0].expect("the first is not optional");
+            for _ in &signature.outputs {
+                outlines.push(Outline { dtype, shape: SmallVec::from_slice(shape) });
+            }
+            let Some(infer) = self.entry.raw.infer else { return Ok(()) };
             let mut flat = Flat::new(device, [inputs, &[], &[], &[]]);
             flat.tensors.iter_mut().flatten().for_each(|it| it.data = 0);
-            let declared = RefCell::new(SmallVec::from_elem(None, signature.outputs.len()));
+            // A bit for each output that has been declared.
+            let declared = RefCell::new((0, mem::take(&mut outlines)));
             // SAFETY: it has the inputs that it takes, and no memory.
             self.enter(&flat, values, Stage::Infer(&declared), |call| unsafe { infer(call) })?;
-            let named = declared.into_inner().into_iter().zip(&signature.outputs);
-            let missing = |name| Error::Failed(format!("its `infer` does not declare `{name}`"));
-            named.map(|(outline, output)| outline.ok_or_else(|| missing(output.name))).collect()
+            let is_declared;
+            (is_declared, outlines) = declared.into_inner();
+            match signature.outputs.get(is_declared.trailing_ones() as usize) {
+                Some(it) => {
+                    Err(Error::Failed(format!("its `infer` does not declare `{}`", it.name)))
+                }
+                None => Ok(()),
+            }
         };
-        infer().map_err(|error: Error| error.of(signature.name))
+        infer().map_err(|error: Error| error.of(signature.name))?;
+        Ok(outlines)
     }
 
     /// Runs or queues a pass, or adds it to the stream's capture.

@@ -151,7 +151,8 @@ unsafe fn signature(name: &'static str, raw: &sys::Operator) -> Result<Signature
             });
         }
     }
-    if raw.flags & sys::RANDOM != 0 {
+    require!(raw.flags & !sys::RANDOM == 0, "there is an unknown flag");
+    if raw.flags == sys::RANDOM {
         signature = signature.random().required(SEED, 1);
     }
     let Signature { inputs, outputs, attributes, .. } = &signature;
@@ -182,9 +183,13 @@ unsafe fn argument(raw: &sys::Argument, allowed: u32) -> Result<Argument> {
     unsafe {
         let mut argument = Argument { flags: raw.flags, ..Argument::new(name(raw.name)?) };
         let name = argument.name;
-        require!(raw.flags & !allowed == 0, "`{name}` has a flag that is not for its side");
-        argument.dtypes = sys::dtypes_in(if raw.dtypes == 0 { !0 } else { raw.dtypes }).collect();
-        require!(!argument.dtypes.is_empty(), "`{name}` has no known dtype");
+        require!(
+            raw.flags & !(allowed & sys::FIRST_FLAGS) == 0,
+            "`{name}` has a flag that is unknown, or not for its side"
+        );
+        require!(raw.dtypes & !sys::FIRST_DTYPES == 0, "`{name}` has an unknown dtype");
+        let dtypes = if raw.dtypes == 0 { sys::FIRST_DTYPES } else { raw.dtypes };
+        argument.dtypes = sys::dtypes_in(dtypes).collect();
         if !raw.example_shape.is_null() {
             require!(raw.example_ndim <= MOST, "the example of `{name}` has too many axes");
             let shape = sys::items(raw.example_shape, raw.example_ndim);

@@ -8,7 +8,7 @@ use std::sync::PoisonError;
 use gridstride_runtime::{Geometry, Loan, Source, cpu};
 use smallvec::SmallVec;
 
-use super::call::{Allocate, Outline};
+use super::call::{Allocate, Outline, Outlines};
 use super::describe::{self, Entry};
 use super::{MOST, shape_text};
 use crate::error::{Error, Result};
@@ -26,6 +26,7 @@ pub static SERVICES: sys::Host = sys::Host {
     declare_output,
     allocate_output,
     scratch,
+    release,
     upload,
     download,
     parallel_for,
@@ -42,7 +43,7 @@ pub struct Frame<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Stage<'a> {
-    Infer(&'a RefCell<SmallVec<[Option<Outline>; 2]>>),
+    Infer(&'a RefCell<(u64, Outlines)>),
     Run(&'a Loan<'a>, Allocate<'a>),
 }
 
@@ -73,17 +74,40 @@ impl Frame<'_> {
         let source = unsafe {
             let (raw, _) = describe::sized(kernel, "a kernel").map_err(Error::Failed)?;
             let name = describe::name(raw.name).map_err(Error::Failed)?;
-            let text = value::text(raw.source)
-                .replace("#include \"gridstride.h\"", &format!("{}#line 2", sys::HEADER));
+            let text = value::text(raw.source);
+            ensure!(
+                text.contains(name),
+                Failed,
+                "the source of its kernel `{name}` lacks that name"
+            );
+            ensure!(
+                raw.flags & !sys::FAST_MATH == 0,
+                Failed,
+                "its kernel `{name}` has an unknown flag"
+            );
             let operator = self.entry.signature.name;
             let error =
                 |it: &_| crate::Error::Operator(format!("{operator}: {}", value::text(*it)));
             let checks = sys::items(raw.checks, raw.check_count).iter().map(error).collect();
-            Source::new(name, text, raw.flags & sys::FAST_MATH != 0, checks)
+            Source::new(name, with_header(&text), raw.flags & sys::FAST_MATH != 0, checks)
         };
         let mut kernels = kernels.write().unwrap_or_else(PoisonError::into_inner);
         Ok(kernels.entry(key).or_insert_with(|| Box::leak(Box::new(source))))
     }
+}
+
+/// The source with our header in place of its `#include`, so that the cache's key covers that too.
+fn with_header(source: &str) -> String {
+    let expanded = |(index, line): (usize, &str)| {
+        let included = line.trim_start().strip_prefix("#include").map(str::trim_start);
+        match included
+            .is_some_and(|it| it.get(1..).is_some_and(|it| it.starts_with("gridstride.h")))
+        {
+            true => format!("{}#line {}\n", sys::HEADER, index + 2),
+            false => format!("{line}\n"),
+        }
+    };
+    source.lines().enumerate().map(expanded).collect()
 }
 
 /// Runs a service, and keeps its failure for the caller of the operator.
@@ -124,8 +148,8 @@ services! {
         let Stage::Infer(declared) = frame.stage else {
             return Err(Error::Failed("only its `infer` can declare an output".to_owned()));
         };
-        let (name, known) = (output.name, sys::dtypes_in(dtype).next());
-        let Some(dtype) = known.filter(|_| dtype.is_power_of_two()) else {
+        let name = output.name;
+        let Some(dtype) = sys::only_dtype(dtype) else {
             return Err(Error::Failed(format!("it declares `{name}` with {dtype}, which is no dtype")));
         };
         ensure!(ndim <= MOST, Shape, "`{name}` cannot have {} axes", ndim.cast_signed());
@@ -135,7 +159,9 @@ services! {
         };
         let is_shape = shape.len() == ndim && shape.iter().all(is_extent);
         ensure!(is_shape, Shape, "`{name}` cannot have shape {}", shape_text(shape));
-        declared.borrow_mut()[position] = Some(Outline { dtype, shape: SmallVec::from_slice(shape) });
+        let (is_declared, outlines) = &mut *declared.borrow_mut();
+        *is_declared |= 1 << position;
+        outlines[position] = Outline { dtype, shape: SmallVec::from_slice(shape) };
         Ok(())
     }
 
@@ -161,6 +187,11 @@ services! {
 
     fn scratch(call, frame, bytes: usize, is_zero: i32, data: *mut u64) {
         *data = frame.loan()?.scratch(bytes, is_zero != 0)?;
+        Ok(())
+    }
+
+    fn release(call, frame, data: u64) {
+        ensure!(frame.loan()?.release(data), Failed, "it releases what is not its scratch");
         Ok(())
     }
 

@@ -227,7 +227,19 @@ impl Infer<'_> {
 
     /// Says what an output will be.
     pub fn declare(&self, name: &str, dtype: DType, shape: &[usize]) -> Result<()> {
-        let (position, raw) = (self.position_in(OUTPUTS, name)?, self.raw);
+        self.declare_at(self.position_in(OUTPUTS, name)?, dtype, shape)
+    }
+
+    pub(super) fn declare_like_first(&self) -> Result<()> {
+        let (name, first) = (self.signature.inputs[0].name, self.at(INPUTS, 0));
+        let first = first.ok_or_else(|| absent(name))?;
+        let dtype = dtype(name, first)?;
+        (0..self.signature.outputs.len())
+            .try_for_each(|k| self.declare_at(k, dtype, extents(first)))
+    }
+
+    fn declare_at(&self, position: usize, dtype: DType, shape: &[usize]) -> Result<()> {
+        let raw = self.raw;
         let ndim = shape.len().try_into().unwrap_or(i32::MAX);
         // SAFETY: this thread is in the call.
         Ok(succeeded(unsafe {
@@ -237,7 +249,7 @@ impl Infer<'_> {
 }
 
 impl Forward<'_> {
-    /// Where the kernels run. A buffer that is made on it is scratch, which lasts until the call ends.
+    /// Where the kernels run. A buffer that is made on it is scratch, which cannot outlast the call.
     pub fn stream(&self) -> &Stream {
         self.1
     }
@@ -248,7 +260,7 @@ impl Forward<'_> {
         self.buffer(name, (INPUTS, position), self.signature.inputs[position].is_mutated())
     }
 
-    /// An output's elements, whose values are unspecified unless it is [`zeroed`](Argument::zeroed).
+    /// An output's elements. Unless it is [`zeroed`](Argument::zeroed), they are whatever its memory held.
     pub fn output<T: HasDType>(&self, name: &str) -> Result<Buffer<T>> {
         let position = self.position_in(OUTPUTS, name)?;
         let is_late = self.signature.outputs[position].is_sized_at_run_time();

@@ -23,9 +23,7 @@ pub trait Operator: Default + Send + 'static {
 
     /// Checks the shapes and the attributes, and declares each output: by default like the first input.
     fn infer(call: &Infer) -> Result<()> {
-        let Signature { inputs, outputs, .. } = call.signature();
-        let (dtype, shape) = (call.dtype(inputs[0].name)?, call.extents(inputs[0].name)?);
-        outputs.iter().try_for_each(|output| call.declare(output.name, dtype, shape))
+        call.declare_like_first()
     }
 
     /// Writes each element of each output.

@@ -49,6 +49,10 @@ impl Host for Services<'_> {
         ask!(self.scratch(bytes, is_zero.into(), &mut address)).map(|()| address)
     }
 
+    fn release(&self, address: u64) {
+        _ = ask!(self.release(address));
+    }
+
     unsafe fn upload(&self, from: *const u8, to: u64, bytes: usize) -> Result<()> {
         ask!(self.upload(to, from, bytes))
     }

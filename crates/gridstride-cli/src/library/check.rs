@@ -1,5 +1,6 @@
 //! `gridstride library check`.
 
+use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 
 use gridstride::library::{Finding, Verdict};
@@ -40,8 +41,14 @@ fn devices(args: &Args) -> Result<Vec<Device>> {
 pub fn run(args: &Args) -> Result<(Report, bool)> {
     let (library, devices) = (super::load(&args.path)?, devices(args)?);
     let (mut all, mut summary, mut failures) = (Vec::new(), Vec::new(), 0);
+    let (start, end) = if stderr().is_terminal() { ("\r\x1b[K", "") } else { ("", "\n") };
     for operator in library.operators() {
-        let (name, findings) = (operator.signature().name, operator.check(&devices));
+        let name = operator.signature().name;
+        // If the operator crashes, the last of these lines says where.
+        let findings = operator.check(&devices, |test, device| {
+            eprint!("{start}checking {name} on {device}: {test}{end}")
+        });
+        eprint!("{start}");
         for on_device in findings.chunk_by(|a, b| a.device == b.device) {
             let label = format!("{name} on {}", on_device[0].device);
             let passed = on_device.iter().filter(|it| it.verdict == Verdict::Passed);

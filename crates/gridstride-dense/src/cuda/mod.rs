@@ -20,6 +20,7 @@ macro_rules! call {
 }
 
 pub mod blas;
+pub mod dnn;
 pub mod fft;
 pub mod solver;
 

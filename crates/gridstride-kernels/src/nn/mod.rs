@@ -1,5 +1,5 @@
 //! The operators of neural networks that work on each row of a matrix. A row is read once, and stays
-//! in a GPU's registers, or in a CPU's nearest cache, between its passes.
+//! in a GPU's registers, or in a CPU's nearest cache, between its passes. With them are the optimisers' updates.
 //!
 //! # Safety
 //!
@@ -11,8 +11,10 @@ mod entropy;
 mod norm;
 mod rows;
 mod softmax;
+mod update;
 
 pub use entropy::{Labels, cross_entropy, cross_entropy_gradient};
 pub use norm::{Norm, norm, norm_gradient};
 pub use rows::{alignment, longest};
 pub use softmax::{softmax, softmax_gradient};
+pub use update::{Adam, Descent, Update, update};

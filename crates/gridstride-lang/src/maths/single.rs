@@ -1,8 +1,8 @@
-//! The functions of `f32` that take their hard step in `f64`.
+//! The functions that are ours only for `f32`. Most take their hard step in `f64`.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, LOG10_E};
+use std::f64::consts::{FRAC_PI_2, LOG10_E};
 
-use super::exponential::{exp, exp2};
+use super::exponential::exp2;
 use super::logarithm::{ln, log2};
 use super::real::{Real, inverse_factorials};
 
@@ -64,18 +64,36 @@ pub fn cos(x: f32) -> f32 {
     sine(turns.wrapping_add(1), rest)
 }
 
-/// From the series whose terms are all positive: `2/√π exp(-x²) Σ x (2x²)ⁿ / (2n + 1)!!`.
+/// Both polynomials interpolate at Chebyshev's points.
 #[inline(always)]
 pub fn erf(x: f32) -> f32 {
-    const COEFFICIENTS: [f64; 44] = {
-        let (mut table, mut n) = ([FRAC_2_SQRT_PI; 44], 1);
-        while n < table.len() {
-            table[n] = table[n - 1] * 2.0 / (2 * n + 1) as f64;
-            n += 1;
-        }
-        table
-    };
-    // From 4 on it rounds to 1.
-    let x = f64::from(x).limited(-4.0, 4.0);
-    (x * exp(-x * x) * (x * x).polynomial(&COEFFICIENTS)) as f32
+    /// `erf(x) / x - 1`, in `x²` from 0 to 1.
+    const NEAR: [f64; 7] = [
+        0.12837917,
+        -0.37612626,
+        0.11283594,
+        -0.026854211,
+        0.0051890872,
+        -0.00080168643,
+        7.875875e-05,
+    ];
+    /// The root of `1 - erf(x)`, in `x - 1.5`, for `x` from 1 to 4. From there on `erf` rounds to 1.
+    const FAR: [f64; 13] = [
+        0.18410555,
+        -0.32299492,
+        0.20116119,
+        -0.02390859,
+        -0.03072616,
+        0.012591578,
+        0.0016563744,
+        -0.002020301,
+        0.00014366265,
+        0.00025225995,
+        -0.00010397857,
+        1.7552138e-05,
+        -1.1617491e-06,
+    ];
+    let root = (x.abs().limited(1.0, 4.0) - 1.5).polynomial(&FAR);
+    let (near, far) = (x.fma((x * x).polynomial(&NEAR), x), root.fma(-root, 1.0).copysign(x));
+    if x.abs() < 1.0 { near } else { far }
 }

@@ -35,7 +35,7 @@ enum Owner {
     /// The host of this operator library, for the call with this number.
     Lent {
         call: u64,
-        is_writable: bool,
+        access: guest::Access,
     },
     Gone,
 }
@@ -63,7 +63,7 @@ impl Allocation {
         let bytes = usize::try_from(bytes.next_multiple_of(4)).map_err(|_| too_large())?;
         if let Some(call) = guest::Call::on(stream)? {
             let address = call.ask(|host| host.scratch(bytes, is_zero_on_host))?;
-            return Ok(Self::lent(call, address, bytes, true));
+            return Ok(Self::lent(call, address, bytes, guest::Access::Scratch));
         }
         let allocate = || match stream.as_cuda() {
             Some(_) if bytes == 0 => Ok((0, Owner::Gone)),
@@ -84,24 +84,24 @@ impl Allocation {
         Self::owned_by(Owner::Foreign(lender), stream, address, bytes)
     }
 
-    pub fn lent(call: guest::Call, address: u64, bytes: usize, is_writable: bool) -> Arc<Self> {
+    pub fn lent(call: guest::Call, address: u64, bytes: usize, access: guest::Access) -> Arc<Self> {
         let stream = call.stream();
         // A slice cannot start at null.
         let is_null = address == 0 && !stream.is_lent_gpu();
         let address = if is_null { cpu::ALIGNMENT as u64 } else { address };
-        Self::owned_by(Owner::Lent { call: call.number, is_writable }, stream, address, bytes)
+        Self::owned_by(Owner::Lent { call: call.number, access }, stream, address, bytes)
     }
 
     /// What is wrong with such a use of it, if it or the stream is lent by a host.
     #[inline]
     pub fn misuse_on(&self, stream: &Stream, writes: bool) -> Option<&'static str> {
-        let Owner::Lent { call, is_writable } = self.owner else {
+        let Owner::Lent { call, access } = self.owner else {
             return stream.is_lent_gpu().then_some("is not memory of the operator's call");
         };
         if !guest::Call::current().is_some_and(|it| it.number == call && it.stream().is(stream)) {
             Some("was lent to one call of an operator, and only its thread and stream can use it")
         } else {
-            (writes && !is_writable).then_some("is only lent for reading")
+            (writes && access == guest::Access::Read).then_some("is only lent for reading")
         }
     }
 
@@ -258,6 +258,16 @@ impl Drop for Allocation {
                 if !lender.shares_stream && cuda.drain().is_err() =>
             {
                 std::mem::forget(lender);
+            }
+            (_, Owner::Lent { call, access: guest::Access::Scratch }) => {
+                if self.home.device() == DeviceId::Sim {
+                    sim::unwritten::forget(self.address);
+                }
+                if let Some(call) =
+                    guest::Call::current().filter(|it| it.number == call && self.bytes > 0)
+                {
+                    call.ask(|host| host.release(self.address));
+                }
             }
             _ if self.home.device() == DeviceId::Sim => sim::unwritten::forget(self.address),
             _ => {}

@@ -56,6 +56,24 @@ impl Stream {
         Ok(mailboxes.push_mut(Mailbox::new(self.gpu(), complaint)?).address)
     }
 
+    /// Queues a copy of the fault cell. If an earlier copy has a fault, it first waits, to report that.
+    pub fn glance_at_faults(&self) -> Result<()> {
+        static UNUSED: Complaint = Complaint(|_| unreachable!("this mailbox is never emptied"));
+        let (_entered, mut glimpse) = (self.gpu().enter()?, lock(&self.glimpse));
+        let mailbox = match &mut *glimpse {
+            Some(mailbox) => mailbox,
+            empty => empty.insert(Mailbox::new(self.gpu(), &UNUSED)?),
+        };
+        if mailbox.word().load(Ordering::Relaxed) != 0 {
+            let outcome = self.wait();
+            mailbox.word().store(0, Ordering::Relaxed);
+            outcome?;
+        }
+        let (to, from) = (mailbox.address as *mut _, self.fault_cell.address);
+        // SAFETY: both are one word, which lasts as long as the stream.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to, from, size_of::<u64>(), self.handle)) }
+    }
+
     /// Fails if any complaint has arrived.
     pub(super) fn empty_mailboxes(&self) -> Result<()> {
         lock(&self.mailboxes).iter().try_for_each(Mailbox::empty)

@@ -32,6 +32,8 @@ pub struct Stream {
     /// of the streams whose results it uses.
     suspects: Mutex<Vec<Arc<FaultCell>>>,
     pub(super) mailboxes: Mutex<Vec<Mailbox>>,
+    /// A recent copy of the fault cell.
+    pub(super) glimpse: Mutex<Option<Mailbox>>,
     staging: Mutex<Option<Staging>>,
     /// The address of the log, once a kernel has needed one.
     log: OnceLock<Result<u64>>,
@@ -85,6 +87,7 @@ impl Stream {
             fault_cell,
             suspects,
             mailboxes,
+            glimpse: Mutex::default(),
             staging,
             log,
             has_printed,

@@ -13,6 +13,7 @@ use crate::autograd::Pullback;
 use crate::autograd::escapes::note_export;
 pub use crate::autograd::escapes::note_lost_history;
 pub use crate::autograd::mode::set_recording;
+pub use crate::optim::autocast::set_autocast;
 pub use crate::routines::ops::{self, Op};
 use crate::sparse::planes;
 use crate::{Buffer, DType, Stream};

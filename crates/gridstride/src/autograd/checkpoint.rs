@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::draws;
 use super::graph::{Edge, Node, Port, next_number};
 use super::mode::{Mode, is_recording, no_grad};
 use super::pass::{Part, Pass};
@@ -11,13 +12,14 @@ use crate::array::promotion::double;
 use crate::array::storage::Watch;
 use crate::array::trace::fused;
 use crate::array::{self, Array, Result, ensure};
+use crate::optim::autocast;
 
 const NAME: &str = "checkpoint";
 
 /// The function's results, for which only the `arrays` are saved. A backward pass calls it again.
 ///
-/// Gradients also reach the arrays that it captures. It must give the same results both times, and
-/// the pass waits for the device to check that.
+/// Gradients also reach the arrays that it captures, and generators give it the same numbers again. It
+/// must give the same results both times, and the pass waits for the device to check that.
 pub fn checkpoint(
     arrays: &[Array],
     function: impl Fn(&[Array]) -> Result<Vec<Array>> + Send + Sync + 'static,
@@ -27,7 +29,9 @@ pub fn checkpoint(
     }
     arrays.iter().try_for_each(|it| it.storage(NAME).map(drop))?;
     let read_only = |it: &Array| Array { is_writable: false, ..it.clone() };
-    let call = Call::new(&function, &Vec::from_iter(arrays.iter().map(read_only)))?;
+    let arguments = Vec::from_iter(arrays.iter().map(read_only));
+    let (call, drawn) = draws::noting(|| Call::new(&function, &arguments));
+    let call = call?;
     let (ports, mut watches) = call.uses()?;
     if ports.is_empty() {
         return Ok(call.results);
@@ -40,15 +44,17 @@ pub fn checkpoint(
     watches.retain(|it| it.has_changed().is_some() && !own.iter().any(|own| own.is_like(it)));
     let positions = FxHashMap::from_iter(ports.iter().map(Port::key).zip(0..));
     let step = Step::along(NAME, ports.into_iter().map(|it| Some(it.into_edge())).collect());
+    let half = autocast::current();
     let rule = move |it: Backward| {
-        let call = Call::new(&function, &it.saved)?;
+        let _as_before = autocast::Scope::new(half);
+        let call = draws::repeating(drawn.clone(), || Call::new(&function, &it.saved))?;
         ensure!(
             watches.iter().all(|it| it.has_changed() != Some(true))
                 && are_equal(&sums, &fingerprints(&call.results)?)?
                 && call.uses()?.0.iter().all(|port| positions.contains_key(&port.key())),
             Gradient,
-            "backward: the function of a checkpoint would not do the same again: it must \
-             draw no random numbers, and what it captures must not change"
+            "backward: the function of a checkpoint would not do the same again: what it \
+             captures must not change, and its random numbers must be gridstride's"
         );
         call.pull(&it, &positions)
     };

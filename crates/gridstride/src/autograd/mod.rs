@@ -4,6 +4,7 @@ mod backward;
 mod check;
 mod checkpoint;
 mod custom;
+pub(crate) mod draws;
 pub(crate) mod escapes;
 mod functional;
 pub(crate) mod graph;

@@ -9,6 +9,7 @@ use super::step::Rule;
 use super::sums::Sum;
 use crate::array::storage::Watch;
 use crate::array::{Array, Result, fail};
+use crate::optim::autocast::Scope;
 
 /// What a node is to a pass.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +90,7 @@ impl Pass {
     ) -> Result<()> {
         // Nothing is delivered or freed if the pass is bound to fail.
         self.steps().try_for_each(|node| rule(node, true)?.check(node.name))?;
-        let Self { mut nodes, needed, .. } = self;
+        let (Self { mut nodes, needed, .. }, _exact) = (self, Scope::off());
         let wants = |edge: &Edge| needed.contains(&edge.port.node.number);
         let mut sums = FxHashMap::<_, Sum>::default();
         for (edge, gradient) in seeds.into_iter().filter(|(edge, _)| wants(edge)) {

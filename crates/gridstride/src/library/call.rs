@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::passes::{Passes, Slots};
-use super::{Operator, Value, gradient};
+use super::{Argument, Operator, Value, gradient};
 use crate::Stream;
 use crate::array::{Array, Result, ensure, fail};
 use crate::autograd::records;
@@ -13,7 +13,7 @@ use crate::autograd::records;
 pub struct Call<'a> {
     operator: &'a Operator,
     inputs: Slots<&'a Array>,
-    attributes: SmallVec<[(&'a str, Value); 4]>,
+    attributes: SmallVec<[(&'a str, Value); 2]>,
     stream: Option<&'a Stream>,
     /// The first name that no input has, or that names one twice.
     misnamed: Option<&'a str>,
@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
             );
         }
         let varying = given.filter(|(it, _)| !it.is_constant()).map(|(_, array)| array);
-        let outputs = if records(varying) && signature.is_differentiable() {
+        let mut outputs = if records(varying) && signature.is_differentiable() {
             ensure!(
                 !stream.is_some_and(Stream::is_capturing),
                 Gradient,
@@ -82,7 +82,8 @@ impl<'a> Call<'a> {
         } else {
             passes.forward(&inputs, stream, &super::passes::allocate)?
         };
-        let named = outputs.into_iter().zip(&signature.outputs);
-        Ok(named.filter(|(_, it)| !it.is_hidden()).map(|(output, _)| output).collect())
+        let mut declared = signature.outputs.iter();
+        outputs.retain(|_| !declared.next().is_some_and(Argument::is_hidden));
+        Ok(outputs)
     }
 }

@@ -1,7 +1,5 @@
 //! A loaded operator as a step of autograd.
 
-use smallvec::SmallVec;
-
 use super::passes::{Passes, Slots, allocate};
 use crate::Stream;
 use crate::array::{Array, Result, ensure};
@@ -12,7 +10,7 @@ pub fn recorded(
     passes: Passes,
     inputs: &[Option<&Array>],
     stream: Option<&Stream>,
-) -> Result<SmallVec<[Array; 2]>> {
+) -> Result<Vec<Array>> {
     let signature = passes.operator.signature();
     let name = signature.name;
     let places = signature.inputs.iter().zip(inputs).enumerate();

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Argument, Operator, Value};
 use crate::array::storage::{Storage, locked, same_device};
-use crate::array::{Array, Data, Error, Result, Shape, ensure, fail};
+use crate::array::{Array, Data, Result, Shape, ensure, fail};
 use crate::{DType, DeviceId, Stream};
 
 /// A place for each input or output.
@@ -81,7 +81,7 @@ impl Passes {
         given: &[Option<&Array>],
         stream: Option<&Stream>,
         allocate: Allocate<'_>,
-    ) -> Result<SmallVec<[Array; 2]>> {
+    ) -> Result<Vec<Array>> {
         let (signature, outlines) = (self.operator.signature(), self.infer(given)?);
         let (name, first) = (signature.name, given[0].expect("the first is not optional"));
         same_device(name, given.iter().flatten().copied())?;
@@ -96,19 +96,14 @@ impl Passes {
         let input = |k: usize| copies.iter().find(|it| it.0 == k).map(|it| &it.1).or(given[k]);
         let inputs = Slots::from_iter((0..given.len()).map(input));
 
-        let mut outputs = Slots::new();
+        let mut outputs = Vec::with_capacity(outlines.len());
         for (output, Outline { dtype, shape }) in signature.outputs.iter().zip(&outlines) {
-            let made = || allocate(stream, shape, *dtype, output.is_zeroed());
-            outputs.push((!output.is_sized_at_run_time()).then(made).transpose()?);
-        }
-        let mut described = tensors(outputs.iter().map(Option::as_ref));
-        for (tensor, Outline { dtype, shape }) in described.iter_mut().zip(&outlines) {
-            static NO_STRIDES: [isize; crate::array::MAX_AXES] = [0; _];
-            tensor.get_or_insert(Tensor {
-                dtype: *dtype,
-                shape,
-                strides: &NO_STRIDES,
-                place: None,
+            outputs.push(match output.is_sized_at_run_time() {
+                true => {
+                    let strides = SmallVec::from_elem(0, shape.len());
+                    Array { dtype: *dtype, shape: shape.clone(), strides, ..first.outline() }
+                }
+                false => allocate(stream, shape, *dtype, output.is_zeroed())?,
             });
         }
         let (late, failure) = (RefCell::new(Vec::<(usize, Array)>::new()), RefCell::new(None));
@@ -125,33 +120,30 @@ impl Passes {
 
         let mut uses = SmallVec::<[(&Storage, bool); 4]>::new();
         for (argument, input) in signature.inputs.iter().zip(&inputs) {
-            uses.extend(
-                input.map(|it| it.storage(name)).transpose()?.map(|it| (it, argument.is_mutated())),
-            );
+            if let Some(input) = input {
+                uses.push((input.storage(name)?, argument.is_mutated()));
+            }
         }
-        let all = [&tensors(inputs.iter().copied())[..], &described, &[], &[]];
+        let (read, written) = (tensors(inputs.iter().copied()), tensors(outputs.iter().map(Some)));
+        let all = [&read[..], &written, &[], &[]];
         // SAFETY: the outputs are new, and the copies and the locks keep the inputs apart.
         let outcome = locked(name, &mut uses, || unsafe {
             Ok(self.operator.0.run(Pass::Forward, stream, all, &self.values, &allocate_late)?)
         });
         outcome.map_err(|error| failure.take().unwrap_or(error))?;
-        drop(described);
+        drop(written);
 
         for (position, copy) in copies.iter().filter(|it| signature.inputs[it.0].is_mutated()) {
             given[*position].expect("it was copied").detach().assign(copy)?;
         }
-        late.take().into_iter().for_each(|(position, made)| outputs[position] = Some(made));
-        let missing = |it: &Argument| {
-            Error::Device(crate::Error::Operator(format!(
-                "{name}: it does not allocate `{}`",
-                it.name
-            )))
-        };
-        outputs
-            .into_iter()
-            .zip(&signature.outputs)
-            .map(|(made, it)| made.ok_or_else(|| missing(it)))
-            .collect()
+        late.take().into_iter().for_each(|(position, made)| outputs[position] = made);
+        match outputs.iter().position(Array::is_traced).map(|k| signature.outputs[k].name) {
+            Some(missing) => {
+                Err(crate::Error::Operator(format!("{name}: it does not allocate `{missing}`"))
+                    .into())
+            }
+            None => Ok(outputs),
+        }
     }
 
     /// The same, for a caller that keeps what `allocate` makes: which of its calls made each output.

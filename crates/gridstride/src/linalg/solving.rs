@@ -9,6 +9,7 @@ use crate::array::promotion::{double, inexact};
 use crate::array::storage::same_device;
 use crate::array::{self, Array, Result, Shape, ensure, matmul, promote_types, where_};
 use crate::autograd::Step;
+use crate::optim::autocast::Scope;
 use crate::s;
 
 /// The `x` with `a x = b`, where `b` is one vector, or a stack of matrices that broadcasts with `a`.
@@ -48,6 +49,7 @@ pub fn inv(x: &Array) -> Result<Array> {
 
 /// Each matrix to the power `n`. A negative one takes the inverse.
 pub fn matrix_power(x: &Array, n: i64) -> Result<Array> {
+    let _exact = Scope::off();
     let identity = Array::eye(x.stream(), [order("matrix_power", x)?; 2], 0, x.dtype())?;
     let dtype = if n < 0 { inexact(x.dtype()) } else { x.dtype() };
     let base = x.astype(dtype.wide())?;

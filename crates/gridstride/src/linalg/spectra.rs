@@ -8,6 +8,7 @@ use crate::DType;
 use crate::array::promotion::inexact;
 use crate::array::{self, Array, Axes, Operand, Result, ensure, matmul, promote_types, where_};
 use crate::autograd::{Step, records};
+use crate::optim::autocast::Scope;
 
 const DIVERGES: &str = "did not converge";
 
@@ -172,6 +173,7 @@ pub fn pinv(x: &Array, rtol: Option<Operand<'_>>) -> Result<Array> {
     let step = Step::new("pinv", &[x]);
     let (u, values, vh) = svd(&x.astype(x.dtype().wide())?, false)?;
     let inverses = where_(&count(x, &values, rtol)?, values.reciprocal()?, 0)?;
+    let _exact = Scope::off();
     let inverse = matmul(&(vh.adjoint()? * inverses.expand_dims(&[-2]))?, &u.adjoint()?)?
         .astype(inexact(x.dtype()))?;
     Ok(step.end(&inverse, [x, &inverse], |g, saved, _| gradients::pinv(g, saved)))

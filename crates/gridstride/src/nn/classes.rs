@@ -9,6 +9,7 @@ use crate::array::storage::same_device;
 use crate::array::trace::fused;
 use crate::array::{self, Array, Result, Shape, ensure, where_};
 use crate::autograd::{Step, records};
+use crate::optim::autocast::loss_dtype;
 
 const NAME: &str = "cross_entropy";
 
@@ -168,7 +169,7 @@ impl<'a> Batch<'a> {
         if self.targets.dtype.is_float() {
             let losses = total(&|it| it * ((self.targets.traced() * (1.0 - smoothing))? + even))?;
             return fused(self.name, [&losses], |[it]| {
-                self.options.reduction.of(it)?.astype(self.scores.dtype)
+                self.options.reduction.of(it)?.astype(loss_dtype(self.scores.dtype))
             });
         }
         let picked =
@@ -192,7 +193,7 @@ impl<'a> Batch<'a> {
                 }
                 (reduction, _) => reduction.of(&losses),
             }?
-            .astype(self.scores.dtype)
+            .astype(loss_dtype(self.scores.dtype))
         })
     }
 }

@@ -4,6 +4,7 @@ use super::{log_sigmoid, real};
 use crate::array::promotion::floating;
 use crate::array::trace::fused;
 use crate::array::{self, Array, Result, Shape, ensure, promote_types, where_};
+use crate::optim::autocast::loss_dtype;
 
 /// How the losses of the items make the result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,7 +49,7 @@ fn compared(
     });
     fused(name, [x, target], |[x, target]| {
         let wide = |it: &Array| real(name, it)?.astype(dtype.wide());
-        reduction.of(&loss(&wide(x)?, &wide(target)?)?)?.astype(dtype)
+        reduction.of(&loss(&wide(x)?, &wide(target)?)?)?.astype(loss_dtype(dtype))
     })
 }
 

@@ -3,11 +3,11 @@
 use gridstride_kernels::by_dtype::Run;
 use gridstride_kernels::nn::{self as kernels, Norm};
 
-use super::real;
+use super::common_float;
 use super::rows::Rows;
-use crate::array::storage::same_device;
+use crate::DType;
 use crate::array::trace::{fuse_as, fused};
-use crate::array::{Array, Axes, Result, Shape, ensure, promote_types};
+use crate::array::{Array, Axes, Result, Shape, ensure};
 use crate::autograd::{Backward, Step, records};
 use crate::routines::statistics::roomy;
 
@@ -28,6 +28,43 @@ pub fn rms_norm(x: &Array, shape: &[usize], weight: Option<&Array>, epsilon: f64
     Kind { name: "rms_norm", is_centred: false, epsilon }.apply(x, shape, [weight, None])
 }
 
+/// The mean along these axes, or else zero, and the mean square of what is left without it.
+pub(super) fn moments(
+    name: &'static str,
+    x: &Array,
+    axes: &Axes,
+    is_centred: bool,
+) -> Result<[Array; 2]> {
+    let mean = match is_centred {
+        true => fused(name, [x], |[x]| x.astype(x.dtype.wide())?.mean(axes.clone()))?,
+        false => Array::zeros(x.stream(), &[], x.dtype.wide())?,
+    };
+    let square =
+        fused(name, [x], |[x]| (x.astype(roomy(x.dtype))? - &mean)?.square()?.mean(axes.clone()))?;
+    Ok([mean, square])
+}
+
+fn scale(name: &'static str, variance: &Array, epsilon: f64, dtype: DType) -> Result<Array> {
+    fused(name, [variance], |[it]| {
+        (it.astype(it.dtype.wide())? + epsilon)?.sqrt()?.reciprocal()?.astype(dtype)
+    })
+}
+
+/// `x` with this mean and variance taken out, times a weight and plus a bias.
+pub(super) fn normalised(
+    name: &'static str,
+    x: &Array,
+    [mean, variance]: [Array; 2],
+    epsilon: f64,
+    [weight, bias]: [Option<Array>; 2],
+) -> Result<Array> {
+    let (wide, scale) = (x.dtype.wide(), scale(name, &variance, epsilon, x.dtype.wide())?);
+    fused(name, [x], |[x]| {
+        let y = weight.into_iter().fold((x.astype(wide)? - mean)? * scale, |y, weight| y * weight);
+        bias.into_iter().fold(y, |y, bias| y + bias)?.astype(x.dtype)
+    })
+}
+
 #[derive(Clone, Copy)]
 struct Kind {
     name: &'static str,
@@ -38,9 +75,7 @@ struct Kind {
 impl Kind {
     fn apply(self, x: &Array, shape: &[usize], affine: [Option<&Array>; 2]) -> Result<Array> {
         let Self { name, epsilon, .. } = self;
-        let arrays = || affine.into_iter().flatten().chain([x]);
-        arrays().try_for_each(|it| it.storage(name).map(drop))?;
-        same_device(name, arrays())?;
+        let dtype = common_float(name, affine.into_iter().flatten().chain([x]))?;
         ensure!(epsilon >= 0.0, Value, "{name}: eps must be at least 0, not {epsilon}");
         ensure!(
             !shape.is_empty() && x.shape.ends_with(shape),
@@ -54,8 +89,7 @@ impl Kind {
             let (found, wanted) = (Shape(found), Shape(shape));
             ensure!(found.0 == shape, Shape, "{name}: the {what} has shape {found}, not {wanted}");
         }
-        let dtype = arrays().map(Array::dtype).fold(x.dtype, promote_types);
-        let matrix = real(name, &x.astype(dtype)?)?;
+        let matrix = x.astype(dtype)?;
         let rows = Rows::of(&matrix, shape.len());
         let [weight, bias] = affine.map(|it| it.map(Array::flattened).transpose());
         self.on_rows(rows, &matrix.reshaped(&rows.shape)?, [weight?, bias?])?.reshaped(&x.shape)
@@ -67,12 +101,8 @@ impl Kind {
 
     fn on_rows(self, rows: Rows, x: &Array, affine: [Option<Array>; 2]) -> Result<Array> {
         if !rows.fit(1) {
-            let [mean, scale] = self.moments(x)?;
-            return fused(self.name, [x], |[x]| {
-                let [weight, bias] = affine;
-                let y = weight.into_iter().fold((x - mean)? * scale, |y, weight| y * weight);
-                bias.into_iter().fold(y, |y, bias| y + bias)?.astype(x.dtype)
-            });
+            let statistics = moments(self.name, x, &Axes::kept(1), self.is_centred)?;
+            return normalised(self.name, x, statistics, self.epsilon, affine);
         }
         let has = affine.each_ref().map(Option::is_some);
         let [weight, bias] = affine.map(|it| it.unwrap_or_else(|| x.detach()));
@@ -95,16 +125,8 @@ impl Kind {
 
     /// For each row, its mean and the scale of what is left without that, as routines compute them.
     fn moments(self, x: &Array) -> Result<[Array; 2]> {
-        let (name, wide, along) = (self.name, x.dtype.wide(), || Axes::kept(1));
-        let mean = match self.is_centred {
-            true => fused(name, [x], |[x]| x.astype(wide)?.mean(along()))?,
-            false => Array::zeros(x.stream(), &[], wide)?,
-        };
-        let scale = fused(name, [x], |[x]| {
-            let square = (x.astype(roomy(x.dtype))? - &mean)?.square()?.mean(along())?;
-            (square + self.epsilon)?.sqrt()?.reciprocal()?.astype(wide)
-        })?;
-        Ok([mean, scale])
+        let [mean, variance] = moments(self.name, x, &Axes::kept(1), self.is_centred)?;
+        Ok([mean, scale(self.name, &variance, self.epsilon, x.dtype.wide())?])
     }
 
     fn gradients(self, rows: Rows, from: &Backward) -> Result<Vec<Option<Array>>> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::products::contract;
 use crate::array::{Array, Result, Shape, ensure, fail, result_type};
+use crate::optim::autocast::Scope;
 
 /// A letter's code, or a negative number for an axis of the ellipsis, counted from its end.
 type Label = i32;
@@ -33,6 +34,8 @@ pub fn einsum(subscripts: &str, operands: &[Array]) -> Result<Array> {
     }
     let dtype = result_type(&Vec::from_iter(operands.iter().map(Array::dtype)), &[])
         .expect("there is a term");
+    let scope = Scope::off();
+    let dtype = if operands.len() > 1 { scope.dtype_for(dtype) } else { dtype };
     let factors = terms.iter().zip(operands).map(|(labels, array)| Factor::new(array, labels));
     let mut factors = factors.collect::<Result<Vec<_>>>()?;
 

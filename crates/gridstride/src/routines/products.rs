@@ -9,12 +9,18 @@ use crate::array::storage::{locked, same_device};
 use crate::array::trace::fused;
 use crate::array::{Array, PerAxis, Result, Shape, ensure, fail, promote_types};
 use crate::autograd::Step;
+use crate::optim::autocast;
 
 /// The products of two stacks of matrices, which broadcast. A vector is a row on the left and a column
 /// on the right, and loses that axis again.
 ///
 /// Half types are summed in `f32`, and `f32` is never computed as TF32.
 pub fn matmul(a: &Array, b: &Array) -> Result<Array> {
+    if autocast::current().is_some() {
+        let scope = autocast::Scope::off();
+        let is_narrow = promote_types(a.dtype, b.dtype).wide() == DType::F32;
+        return if is_narrow { matmul(&scope.factor(a)?, &scope.factor(b)?) } else { matmul(a, b) };
+    }
     let step = Step::new("matmul", &[a, b]);
     let product = multiply(a, b)?;
     if !step.is_recorded() {

@@ -147,3 +147,18 @@ fn a_failure_leaves_the_thread_recording() -> Outcome {
     assert!(autograd::is_recording() && x.sin()?.requires_grad());
     Ok(())
 }
+
+#[test]
+fn a_schedule_keeps_the_ratios_of_groups_also_through_zero() -> gridstride::array::Result<()> {
+    use gridstride::optim::{Optimizer, Sgd};
+    let zero = || Array::zeros(&Device::cpu(), &[], DType::F64)?.with_grad();
+    let (a, b) = (zero()?, zero()?);
+    let mut optimizer = Optimizer::new([("a", a.clone())], Sgd::new(4.0))?
+        .with_group([("b", b.clone())], Sgd::new(1.0))?;
+    optimizer.set_learning_rate(0.0)?;
+    optimizer.set_learning_rate(8.0)?;
+    (&a + &b)?.backward()?;
+    assert!(optimizer.step()?);
+    assert_eq!([a.item::<f64>()?, b.item()?], [-8.0, -2.0]);
+    Ok(())
+}

@@ -5,6 +5,8 @@
 mod bfs;
 #[path = "../../examples/conductivity.rs"]
 mod conductivity;
+#[path = "../../examples/digits/main.rs"]
+mod digits;
 #[path = "../../examples/finite_elements.rs"]
 mod finite_elements;
 #[path = "../../examples/half_cg.rs"]
@@ -52,5 +54,22 @@ on_every_device!(
 fn a_conductivity_is_recovered_through_the_solve() -> gridstride::array::Result<()> {
     let [before, after] = conductivity::recover(&Device::cpu(), 6, 150)?;
     assert!(before > 0.5 && after < 0.02, "{before} and {after}");
+    Ok(())
+}
+
+#[test]
+fn the_loss_of_reading_digits_falls() -> gridstride::array::Result<()> {
+    let mut losses = Vec::new();
+    digits::train(&Device::cpu(), 8, |_, loss| losses.push(loss))?;
+    assert!(losses[7] < losses[0] / 2.0, "{losses:?}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn digits_are_learned() -> gridstride::array::Result<()> {
+    let device = Device::auto();
+    let errors = digits::errors(&digits::train(&device, digits::STEPS, |_, _| ())?, &device, 2000)?;
+    assert!(errors < 0.02, "{errors}");
     Ok(())
 }

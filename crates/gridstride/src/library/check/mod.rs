@@ -43,34 +43,41 @@ impl Operator {
     /// | `empty` | An input with an empty axis is neither taken nor refused for its shape |
     /// | `agrees` | The results differ from the first device's |
     /// | `gradients` | They differ from central differences |
-    pub fn check(&self, devices: &[Device]) -> Vec<Finding> {
+    ///
+    /// `starting` is told of each test before it runs, since an operator in C may crash.
+    pub fn check(
+        &self,
+        devices: &[Device],
+        mut starting: impl FnMut(&str, DeviceId),
+    ) -> Vec<Finding> {
         let (mut findings, mut first) = (Vec::new(), None::<&Device>);
         for device in devices {
-            let mut note =
-                |test, verdict| findings.push(Finding { test, device: device.id(), verdict });
-            if !self.runs_on(device.id()) {
-                note("runs", Verdict::Skipped("it has no code for this device".to_owned()));
+            let mut passes = |test, run: &dyn Fn() -> Verdict| {
+                starting(test, device.id());
+                findings.push_mut(Finding { test, device: device.id(), verdict: run() }).verdict
+                    == Verdict::Passed
+            };
+            let runs = || match self.runs_on(device.id()) {
+                true => self.in_each_dtype(device, &|it| it.runs()),
+                false => Verdict::Skipped("it has no code for this device".to_owned()),
+            };
+            if !passes("runs", &runs) {
                 continue;
             }
-            let runs = self.in_each_dtype(device, &|it| it.runs());
-            let has_run = runs == Verdict::Passed;
-            note("runs", runs);
-            if !has_run {
-                continue;
-            }
-            note("written", self.in_each_dtype(device, &|it| it.is_written()));
-            note("strided", self.in_each_dtype(device, &|it| it.takes_strides()));
-            note("empty", self.in_each_dtype(device, &|it| it.takes_empty_axes()));
+            passes("written", &|| self.in_each_dtype(device, &|it| it.is_written()));
+            passes("strided", &|| self.in_each_dtype(device, &|it| it.takes_strides()));
+            passes("empty", &|| self.in_each_dtype(device, &|it| it.takes_empty_axes()));
             match first {
                 Some(first) => {
-                    note("agrees", self.in_each_dtype(device, &|it| it.agrees_with(first)))
+                    _ = passes("agrees", &|| {
+                        self.in_each_dtype(device, &|it| it.agrees_with(first))
+                    })
                 }
                 None => first = Some(device),
             }
-            note(
-                "gradients",
-                self.check_gradients(device).unwrap_or_else(|it| Verdict::Failed(it.to_string())),
-            );
+            passes("gradients", &|| {
+                self.check_gradients(device).unwrap_or_else(|it| Verdict::Failed(it.to_string()))
+            });
         }
         findings
     }
