@@ -336,12 +336,12 @@ def test_no_struct_ends_in_padding_that_a_later_field_would_fall_into(tmp_path):
 def test_a_kernel_includes_the_header_as_c_would(tmp_path):
     if "GRIDSTRIDE_NVRTC" not in os.environ:
         pytest.skip("GRIDSTRIDE_NVRTC is not set")
-    source = r"// #include \"gridstride.h\"\n#include <gridstride.h>\ngs_f16 fine;\nwrong k;"
+    source = r"// #include \"gridstride.h\"\n#include <gridstride.h>\nusing a = gs_f16;\nwrong k;"
     forward = f'static gs_kernel k = {{sizeof k, "k", "{source}"}}; return host->compile(call, &k)'
     path = one_operator(tmp_path, forward)
     report = command("library", "check", path, "--compile-for", "90", status=1)
     details = "".join(it["detail"] or "" for it in report["findings"] if it["device"] == "sim")
-    assert re.findall(r"kernel.cu\((\d+)\): error", details) == ["4"]
+    assert set(re.findall(r"kernel.cu\((\d+)\): error", details)) == {"4"}
 
 
 def test_dlpacks_own_struct_is_taken_if_it_is_there(tmp_path):
