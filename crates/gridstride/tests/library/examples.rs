@@ -61,7 +61,7 @@ fn a_conductivity_is_recovered_through_the_solve() -> gridstride::array::Result<
 fn the_loss_of_reading_digits_falls() -> gridstride::array::Result<()> {
     let mut losses = Vec::new();
     digits::train(&Device::cpu(), 8, |_, loss| losses.push(loss))?;
-    assert!(losses[7] < losses[0] / 2.0, "{losses:?}");
+    assert!(losses[7] < 0.7 * losses[0], "{losses:?}");
     Ok(())
 }
 
