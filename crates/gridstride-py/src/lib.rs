@@ -41,6 +41,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::PyArray>()?;
     module.add_class::<autograd::PyPullback>()?;
+    module.add_class::<optim::Shared>()?;
     module.add_class::<random::PyGenerator>()?;
     module.add_function(wrap_pyfunction!(arguments::first_array, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;

@@ -32,7 +32,7 @@ def _sizes(given: Any) -> tuple[int, ...]:
     return tuple(given) if isinstance(given, Iterable) else (given,)
 
 
-def _pooled(rank: int, input: Array, kernel: Any, stride: Any) -> tuple[Any, ...]:
+def _pooled(rank: int, input: Array, kernel: Any, stride: Any) -> tuple[Array, Any, Any]:
     """The input, the kernel with a size for each axis, and the stride."""
     sizes = _sizes(kernel)
     if len(sizes) not in (1, rank):

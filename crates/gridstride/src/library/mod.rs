@@ -5,7 +5,8 @@
 //!
 //! // SAFETY: we trust this file.
 //! let mine = unsafe { library::load("mine/target/release/libmine.so")? };
-//! let x = Array::from_slice(&Device::from_env()?, &[2], &[1.0_f32, 2.0])?;
+//! let device = Device::from_env()?;
+//! let x = Array::from_slice(&device, &[2], &[1.0_f32, 2.0])?;
 //! let y = mine.operator("scale")?.call(&[&x]).attribute("factor", 3).run()?;
 //! assert_eq!(y[0].to_vec::<f32>()?, [3.0, 6.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
