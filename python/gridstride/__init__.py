@@ -10,7 +10,7 @@ import importlib as _importlib
 from math import e, inf, nan, pi
 from types import ModuleType as _Module
 
-from . import _methods, ctc, fft, io, linalg, nn, optim, random, sparse
+from . import _methods, ctc, dist, fft, io, linalg, nn, optim, random, sparse
 from ._autograd import (
     check_gradients,
     checkpoint,
@@ -206,15 +206,15 @@ __all__ = [
     "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast",
     "ceil", "check_gradients", "checkpoint", "clip", "complex128", "complex64", "concat", "conj",
     "copysign", "cos", "cosh", "count_nonzero", "ctc", "cumulative_prod", "cumulative_sum",
-    "custom_function", "diff", "divide", "e", "einsum", "empty", "empty_like", "enable_grad",
-    "equal", "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flip", "float16",
-    "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "fuse",
-    "grad", "greater", "greater_equal", "histogram", "hypot", "iinfo", "imag", "inf", "int16",
-    "int32", "int64", "int8", "io", "is_grad_enabled", "isdtype", "isfinite", "isin", "isinf",
-    "isnan", "less", "less_equal", "linalg", "linspace", "load", "load_library", "log", "log10",
-    "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min",
-    "minimum", "moveaxis", "multiply", "nan", "nanargmax", "nanargmin", "nanmax", "nanmean",
+    "custom_function", "diff", "dist", "divide", "e", "einsum", "empty", "empty_like",
+    "enable_grad", "equal", "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flip",
+    "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like",
+    "fuse", "grad", "greater", "greater_equal", "histogram", "hypot", "iinfo", "imag", "inf",
+    "int16", "int32", "int64", "int8", "io", "is_grad_enabled", "isdtype", "isfinite", "isin",
+    "isinf", "isnan", "less", "less_equal", "linalg", "linspace", "load", "load_library", "log",
+    "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid",
+    "min", "minimum", "moveaxis", "multiply", "nan", "nanargmax", "nanargmin", "nanmax", "nanmean",
     "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "negative", "newaxis", "nextafter", "nn",
     "no_grad", "nonzero", "not_equal", "ones", "ones_like", "optim", "pad", "permute_dims", "pi",
     "positive", "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat", "reshape",

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use gridstride::Device;
-use gridstride::io::read_matrix;
-use gridstride::sparse::{CsrMatrix, models};
+use gridstride::dist::Group;
+use gridstride::io::read_matrix_share;
+use gridstride::sparse::models::Model;
+use gridstride::sparse::{CsrMatrix, Share};
 
 use crate::Result;
 
@@ -17,7 +19,11 @@ pub struct DeviceArg {
 
 impl DeviceArg {
     pub fn open(&self) -> gridstride::Result<Device> {
-        self.device.as_deref().map_or_else(|| Device::from_env_or(Device::auto), Device::open)
+        self.open_among(&Group::alone())
+    }
+
+    pub fn open_among(&self, group: &Group) -> gridstride::Result<Device> {
+        self.device.as_deref().map_or_else(|| group.device_from_env("auto"), |it| group.device(it))
     }
 }
 
@@ -26,25 +32,32 @@ pub const MATRIX_HELP: &str = "A Matrix Market file, gzipped or not; SciPy's .np
 
 /// Builds the model that `name` names, or reads the file.
 pub fn load_matrix(name: &Path) -> Result<CsrMatrix> {
+    load_share(name, Share::WHOLE)
+}
+
+/// The same for one share of the rows.
+pub fn load_share(name: &Path, share: Share) -> Result<CsrMatrix> {
     if name.exists() {
-        return Ok(read_matrix(name)?);
+        return Ok(read_matrix_share(name, share)?);
     }
     let text = name.to_string_lossy();
     let (model, side) = text.split_once(':').unwrap_or((&text, ""));
-    let build = match model {
-        "poisson2d" => models::poisson2d,
-        "poisson3d" => models::poisson3d,
-        "diffusion3d" => models::diffusion3d,
+    let chosen = match model {
+        "poisson2d" => Model::Poisson2d,
+        "poisson3d" => Model::Poisson3d,
+        "diffusion3d" => Model::Diffusion3d,
         _ if side.parse::<usize>().is_ok() => {
             return Err(format!(
                 "{text}: no such file or model; the models are poisson2d, poisson3d and diffusion3d"
             )
             .into());
         }
-        _ => return Ok(read_matrix(name)?),
+        _ => return Ok(read_matrix_share(name, share)?),
     };
     match side.parse() {
-        Ok(side @ 1..) => Ok(build(side).map_err(|error| format!("{text}: {error}"))?),
+        Ok(side @ 1..) => {
+            Ok(chosen.rows(side, share).map_err(|error| format!("{text}: {error}"))?)
+        }
         _ => Err(format!(
             "{text}: a model needs the number of points along its side, as in {model}:64"
         )

@@ -8,13 +8,19 @@ mod library;
 mod output;
 mod plot;
 mod progress;
+mod ranks;
 mod solve;
+mod system;
 
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
+use gridstride::dist::Group;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub use ranks::{Connect, mpi};
+
+type Failure = Box<dyn std::error::Error>;
+type Result<T> = std::result::Result<T, Failure>;
 
 const DONE: u8 = 0;
 /// A solve has not converged, or a check has failed.
@@ -52,10 +58,10 @@ enum Command {
     Devices,
 }
 
-fn run(Cli { command, json }: Cli) -> Result<u8> {
+fn run(Cli { command, json }: Cli, group: &Group) -> Result<u8> {
     let (report, status) = match command {
         Command::Solve(args) => {
-            let (report, converged) = solve::run(&args)?;
+            let (report, converged) = solve::run(&args, group)?;
             (report, if converged { DONE } else { FELL_SHORT })
         }
         Command::Info(args) => (info::run(&args)?, DONE),
@@ -66,15 +72,42 @@ fn run(Cli { command, json }: Cli) -> Result<u8> {
         }
         Command::Devices => (devices::run(), DONE),
     };
-    report.print(json)?;
+    if group.rank() == 0 {
+        report.print(json)?;
+    }
     Ok(status)
 }
 
 /// Runs the command with these arguments, of which the first is its name, and returns its exit
-/// status. After a mistake in them, or after showing help, it ends the process.
-pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
-    run(Cli::parse_from(args)).unwrap_or_else(|error| {
+/// status. If one rank of a job fails alone, it ends the process, so that the launcher ends the job.
+pub fn main(args: impl IntoIterator<Item = OsString>, connect: Connect<'_>) -> u8 {
+    let args = Vec::from_iter(args);
+    let cli = Cli::try_parse_from(&args);
+    let group = match &cli {
+        Ok(Cli { command: Command::Solve(args), .. }) if args.distributed => ranks::join(connect),
+        Err(_) if args.iter().any(|it| it == "--distributed") => {
+            Ok(connect().unwrap_or_else(|_| Group::alone()))
+        }
+        _ => Ok(Group::alone()),
+    };
+    let complain = |error: Failure| {
         eprintln!("error: {error}");
         BAD_INPUT
-    })
+    };
+    match (cli, group) {
+        (_, Err(error)) => complain(error),
+        (Err(usage), Ok(group)) => {
+            if group.rank() == 0 {
+                _ = usage.print();
+            }
+            if usage.use_stderr() { BAD_INPUT } else { DONE }
+        }
+        (Ok(cli), Ok(group)) => run(cli, &group).unwrap_or_else(|error| match group.rank() {
+            rank if group.size() > 1 && !group.has_failed_as_one() => {
+                std::process::exit(complain(format!("rank {rank}: {error}").into()).into())
+            }
+            0 => complain(error),
+            _ => BAD_INPUT,
+        }),
+    }
 }

@@ -9,7 +9,10 @@ const STEPS: u64 = 1000;
 pub struct Bar(ProgressBar);
 
 impl Bar {
-    pub fn new() -> Self {
+    pub fn new(is_shown: bool) -> Self {
+        if !is_shown {
+            return Self(ProgressBar::hidden());
+        }
         let style =
             ProgressStyle::with_template("{bar:30} {elapsed:>3}  {msg}").expect("a valid template");
         Self(ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear))

@@ -1,25 +1,26 @@
 //! `gridstride solve`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gridstride::io::{DenseFile, read_dense};
+use gridstride::dist::Group;
+use gridstride::io::DenseFile;
 use gridstride::solve::{
     Control, Info, Method, Options, Params, Precision, Preconditioner, Solver,
 };
-use gridstride::sparse::{CsrArray, CsrMatrix};
-use gridstride::{Array, Buffer, DType, Device};
+use gridstride::{Device, DeviceId};
 use serde_json::json;
 use signal_hook::consts::SIGINT;
 
-use crate::Result;
-use crate::input::{DeviceArg, MATRIX_HELP, load_matrix};
+use crate::input::{DeviceArg, MATRIX_HELP};
 use crate::output::{Report, count, duration};
 use crate::plot::{History, PlotFile};
 use crate::progress::Bar;
+use crate::system::{Loaded, System};
+use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -72,6 +73,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
 
+    /// Split the rows over the ranks of an MPI job: mpiexec -n 4 gridstride solve --distributed
+    #[arg(long)]
+    pub distributed: bool,
+
     #[command(flatten)]
     device: DeviceArg,
 }
@@ -95,32 +100,38 @@ struct Seconds {
     solve: f64,
 }
 
-/// Returns the report, and whether the solve converged.
-pub fn run(args: &Args) -> Result<(Report, bool)> {
-    let out = args.out.as_ref().map(DenseFile::new).transpose()?;
-    let plot = args.plot.as_deref().map(PlotFile::new).transpose()?;
+/// What was solved, and where.
+struct Job<'a> {
+    rows: usize,
+    nnz: usize,
+    device: DeviceId,
+    group: &'a Group,
+    seconds: Seconds,
+}
+
+/// Returns the report, and whether the solve converged. Of the `group`, only rank 0 writes files.
+pub fn run(args: &Args, group: &Group) -> Result<(Report, bool)> {
+    let leads = group.rank() == 0;
+    let [out, plot] = [&args.out, &args.plot].map(|it| it.as_deref().filter(|_| leads));
+    let out = group.agree(out.map(DenseFile::new).transpose().map_err(Failure::from))?;
+    let plot = group.agree(plot.map(PlotFile::new).transpose())?;
     let start = Instant::now();
-    let device = args.device.open()?;
+    let device = group.agree(args.device.open_among(group))?;
     let opened = Instant::now();
 
-    let bar = Bar::new();
+    let bar = Bar::new(leads);
     bar.announce("reading");
-    let matrix = load_matrix(&args.matrix)?;
-    let b = right_hand_side(&args.rhs, &matrix)?;
-    let x0 = args.x0.as_ref().map(|path| read_fitting(path, matrix.shape().0)).transpose()?;
+    let loaded = Loaded::read(group, &args.matrix, &args.rhs, args.x0.as_deref())?;
     let read = Instant::now();
 
     bar.announce("setting up");
-    let mut a = matrix.into_device(&device)?;
-    if x0.iter().chain([&b]).any(|it| it.dtype().is_complex()) {
-        a = a.astype(DType::C128)?;
-    }
+    let System { a, rows, nnz, b, x0 } =
+        loaded.into_device(&device, Some(group).filter(|_| args.distributed))?;
     let options =
         Options::default().method(args.method).precision(args.precision).restart(args.restart);
-    let mut solver = Solver::new(&a, options.preconditioner(args.precond.parse()?))?;
+    let mut solver = Solver::new(&*a, options.preconditioner(args.precond.parse()?))?;
     solver.warm_up()?;
-    let (b, x0) = ({ b }.to_device(&device)?, x0.map(|it| it.to_device(&device)).transpose()?);
-    device.wait()?;
+    group.agree(device.wait())?;
     let ready = Instant::now();
 
     bar.announce("solving");
@@ -144,17 +155,27 @@ pub fn run(args: &Args) -> Result<(Report, bool)> {
     };
 
     drop((solver, b));
+    drop(a);
     bar.announce("writing");
-    out.map_or(Ok(()), |out| out.write(&x))?;
-    plot.map_or(Ok(()), |plot| {
-        plot.history(&format!("{}: {}", args.matrix.display(), setting(args)), &history)
-    })?;
-    let worst = infos.iter().max_by(|a, b| {
-        b.converged().cmp(&a.converged()).then(a.relative_residual.total_cmp(&b.relative_residual))
-    });
-    let worst = worst
-        .ok_or_else(|| format!("{}: there is no right-hand side in it", args.rhs.display()))?;
-    Ok((report(args, &a, (worst, &infos), &seconds), worst.converged()))
+    let x = match args.out {
+        Some(_) if group.size() > 1 => group.gather(&x.to_device(&Device::cpu())?, 0)?,
+        _ => Some(x),
+    };
+    let finish = || {
+        out.zip(x).map_or(Ok(()), |(out, x)| out.write(&x))?;
+        plot.map_or(Ok(()), |plot| {
+            plot.history(&format!("{}: {}", args.matrix.display(), setting(args)), &history)
+        })?;
+        let worst = infos.iter().max_by(|a, b| {
+            let by_residual = a.relative_residual.total_cmp(&b.relative_residual);
+            b.converged().cmp(&a.converged()).then(by_residual)
+        });
+        let worst = worst
+            .ok_or_else(|| format!("{}: there is no right-hand side in it", args.rhs.display()))?;
+        let job = Job { rows, nnz, device: device.id(), group, seconds };
+        Ok((report(args, &job, (worst, &infos)), worst.converged()))
+    };
+    group.agree(finish())
 }
 
 /// A flag that the first Ctrl-C sets. The second ends the process.
@@ -165,49 +186,16 @@ fn catch_interrupt() -> Result<Arc<AtomicBool>> {
     Ok(flag)
 }
 
-fn right_hand_side(name: &Path, matrix: &CsrMatrix) -> Result<Array> {
-    let (rows, mut rng) = (matrix.shape().0, fastrand::Rng::with_seed(0));
-    let vector = |element: &mut dyn FnMut(usize) -> f64| -> Result<Array> {
-        let mut b = Buffer::stage(&Device::cpu(), rows)?;
-        b.iter_mut().enumerate().for_each(|(row, it)| *it = element(row));
-        Ok(Array::from_buffer(&[rows], b.finish()?)?)
-    };
-    let row_sums = |mut values: &[f64]| {
-        vector(&mut |row| {
-            values.split_off(..matrix.row(row).len()).unwrap_or_default().iter().sum()
-        })
-    };
-    match (name.to_str(), matrix.imaginary()) {
-        (Some("ones-solution"), None) => row_sums(matrix.values()),
-        (Some("ones-solution"), Some(imaginary)) => {
-            Ok(gridstride::array::from_parts(&row_sums(matrix.values())?, &row_sums(imaginary)?)?)
-        }
-        (Some("random"), _) => vector(&mut |_| 2.0 * rng.f64() - 1.0),
-        _ => read_fitting(name, rows),
-    }
-}
-
-fn read_fitting(path: &Path, rows: usize) -> Result<Array> {
-    let vectors = read_dense(path)?;
-    let found = match *vectors.shape() {
-        [len, ..] if len == rows => return Ok(vectors),
-        [len] => format!("the vector has {}", count(len, "element", "elements")),
-        ref shape => format!("the vectors have {} each", count(shape[0], "element", "elements")),
-    };
-    Err(format!("{}: {found}, but the matrix has {}", path.display(), count(rows, "row", "rows"))
-        .into())
-}
-
 fn setting(Args { method, precision, precond, .. }: &Args) -> String {
     format!("{method} in {precision}, preconditioner {precond}")
 }
 
 /// `info` is that of the system that went worst, among `all`.
-fn report(args: &Args, a: &CsrArray, (info, all): (&Info, &[Info]), seconds: &Seconds) -> Report {
-    let (rows, nnz, iterations) =
-        (a.shape().0, a.nnz(), all.iter().map(|it| it.iterations).sum::<usize>());
+fn report(args: &Args, job: &Job<'_>, (info, all): (&Info, &[Info])) -> Report {
+    let Job { rows, nnz, device, group, ref seconds } = *job;
+    let iterations = all.iter().map(|it| it.iterations).sum::<usize>();
     let final_precision = all.last().unwrap_or(info).final_precision;
-    let json = json!({
+    let mut json = json!({
         "converged": info.converged(),
         "reason": info.reason.to_string(),
         "detail": info.detail,
@@ -216,7 +204,7 @@ fn report(args: &Args, a: &CsrArray, (info, all): (&Info, &[Info]), seconds: &Se
         "rows": rows,
         "nnz": nnz,
         "right_hand_sides": all.len(),
-    "device": a.device().to_string(),
+        "device": device.to_string(),
         "method": args.method.to_string(),
         "precision": args.precision.to_string(),
         "final_precision": final_precision.to_string(),
@@ -225,6 +213,9 @@ fn report(args: &Args, a: &CsrArray, (info, all): (&Info, &[Info]), seconds: &Se
         "setup_seconds": seconds.setup,
         "solve_seconds": seconds.solve,
     });
+    if args.distributed {
+        (json["ranks"], json["nccl"]) = (group.size().into(), group.uses_nccl().into());
+    }
 
     let mut effort = count(iterations, "iteration", "iterations");
     if all.len() > 1 {
@@ -244,9 +235,11 @@ fn report(args: &Args, a: &CsrArray, (info, all): (&Info, &[Info]), seconds: &Se
         iterations => format!(" ({} an iteration)", duration(seconds.solve / iterations as f64)),
     };
     let size = format!("{}, {}", count(rows, "row", "rows"), count(nnz, "entry", "entries"));
+    let engine = if group.uses_nccl() { "MPI and NCCL" } else { "MPI" };
     let summary = [
         ("matrix", Some(format!("{}: {size}", args.matrix.display()))),
-        ("solver", Some(format!("{}, on {}", setting(args), a.device()))),
+        ("solver", Some(format!("{}, on {device}", setting(args)))),
+        ("ranks", args.distributed.then(|| format!("{}, which talk by {engine}", group.size()))),
         ("precision", (final_precision != args.precision).then_some(stepped_up)),
         ("result", Some(result)),
         ("cause", info.detail.clone()),

@@ -33,7 +33,14 @@ pub fn exception(error: &Error) -> PyErr {
         Error::Borrowed(_) => PyBufferError::new_err(text),
         Error::LinAlg(_) => LinAlgError::new_err(text),
         Error::Device(DeviceError::OutOfMemory { .. }) => PyMemoryError::new_err(text),
-        Error::Device(DeviceError::InvalidArgument(_)) => PyValueError::new_err(text),
+        Error::Device(DeviceError::InvalidArgument(_) | DeviceError::Rank { .. }) => {
+            PyValueError::new_err(text)
+        }
+        Error::Device(DeviceError::Communication(_))
+            if let Some(raised) = crate::dist::RAISED.take() =>
+        {
+            raised
+        }
         Error::Device(DeviceError::Fault { kernel, fault })
             if let FaultKind::Assertion(problem) = fault.kind =>
         {

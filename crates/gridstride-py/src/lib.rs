@@ -7,6 +7,7 @@ mod autograd;
 mod buffer;
 mod ctc;
 mod device;
+mod dist;
 mod dlpack;
 mod dtype;
 mod elementwise;
@@ -29,7 +30,7 @@ use pyo3::prelude::*;
 /// Runs the `gridstride` command, and returns its exit status.
 #[pyfunction]
 fn command(py: Python<'_>, args: Vec<OsString>) -> u8 {
-    py.detach(|| gridstride_cli::main(args))
+    py.detach(|| gridstride_cli::main(args, &dist::world))
 }
 
 #[pymodule]
@@ -51,6 +52,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ctc::register(module)?;
     ctc::register_classes(module)?;
     device::register(module)?;
+    dist::register(module)?;
+    dist::register_rest(module)?;
     dtype::register(module)?;
     elementwise::register(module)?;
     files::register(module)?;

@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 
 use crate::arguments::Take;
 use crate::array::PyArray;
+use crate::dist::PySplit;
 use crate::errors::OrRaise;
 use crate::sparse::PyCsr;
 
@@ -50,13 +51,18 @@ impl PyMultigrid {
     /// One cycle, for a vector that is complex if the matrix is.
     fn apply(&self, x: &Bound<'_, PyArray>) -> PyResult<PyArray> {
         let vector = x.get().array();
-        let apply = || {
-            let mut y = Buffer::zeros(self.cycle.stream(), self.cycle.size())?;
-            self.cycle.apply(&raw::to_parts(vector, self.is_complex)?, &mut y)?;
-            raw::from_parts(&y, self.cycle.stream(), self.is_complex)
-        };
-        x.py().detach(apply).map(PyArray::from).or_raise()
+        x.py()
+            .detach(|| applied(&self.cycle, vector, self.is_complex))
+            .map(PyArray::from)
+            .or_raise()
     }
+}
+
+/// The image of a vector.
+pub fn applied(operator: &dyn Operator, vector: &Array, is_complex: bool) -> Result<Array> {
+    let mut y = Buffer::zeros(operator.stream(), operator.size())?;
+    operator.apply(&raw::to_parts(vector, is_complex)?, &mut y)?;
+    raw::from_parts(&y, operator.stream(), is_complex)
 }
 
 /// A matrix or a preconditioner.
@@ -64,6 +70,7 @@ impl PyMultigrid {
 enum Given {
     Name(String),
     Matrix(Py<PyCsr>),
+    Split(Py<PySplit>),
     Multigrid(Py<PyMultigrid>),
     Function(Py<PyAny>),
 }
@@ -118,12 +125,26 @@ fn outcomes((x, infos): (Array, Vec<Info>)) -> (PyArray, Vec<Outcome>) {
     (x.into(), infos.into_iter().map(outcome).collect())
 }
 
+/// The method, the precision and the restart.
+type Choices = (String, String, usize);
 /// `rtol`, `atol`, the most iterations, and whether the last of those gives the result.
 type Limits = (f64, f64, Option<usize>, bool);
 
 fn params((rtol, atol, limit, keeps_last): Limits) -> Params {
     let params = Params::default().rtol(rtol).atol(atol).keep_last(keeps_last);
     limit.map_or(params, |limit| params.max_iterations(limit))
+}
+
+fn options<'a>((method, precision, restart): &Choices) -> gridstride::Result<Options<'a>> {
+    Ok(Options::default().method(method.parse()?).precision(precision.parse()?).restart(*restart))
+}
+
+/// Fails if a solve could not take these, so that ranks can agree on that before they start one.
+#[pyfunction]
+#[pyo3(signature = (preconditioner, choices, _limits, /))]
+fn check_solve(preconditioner: Option<&str>, choices: Choices, _limits: Limits) -> PyResult<()> {
+    let named = preconditioner.map(str::parse::<Preconditioner<'_>>).transpose();
+    named.and(options(&choices)).map(drop).or_raise()
 }
 
 /// Solves, and returns `x`, how each column went, and the seconds of the set-up.
@@ -137,7 +158,7 @@ fn solve_sparse(
     py: Python<'_>,
     operators: (Given, Given),
     vectors: &Bound<'_, PyAny>,
-    choices: (String, String, usize),
+    choices: Choices,
     limits: Limits,
     watch: Option<(Py<PyAny>, bool)>,
 ) -> PyResult<((PyArray, Vec<Outcome>), f64)> {
@@ -151,6 +172,7 @@ fn solve_sparse(
         let operator = |k: usize| -> Result<&dyn Operator> {
             match (given[k], &functions[k]) {
                 (Given::Matrix(matrix), _) => Ok(&matrix.get().0),
+                (Given::Split(matrix), _) => Ok(&matrix.get().0),
                 (Given::Multigrid(multigrid), _) => Ok(&multigrid.get().cycle),
                 (_, Some(function)) => Ok(&**function),
                 _ => Err(gridstride::array::Error::DType("solve: a name is no matrix".to_owned())),
@@ -182,10 +204,7 @@ fn solve_sparse(
                 Given::Name(name) => name.parse()?,
                 _ => Preconditioner::Custom(operator(1)?),
             };
-            let options = Options::default()
-                .method(choices.0.parse()?)
-                .precision(choices.1.parse()?)
-                .restart(choices.2);
+            let options = options(&choices)?;
             let mut solver = Solver::new(operator(0)?, options.preconditioner(preconditioner))?;
             b.stream().wait()?;
             let setup_seconds = start.elapsed().as_secs_f64();
@@ -216,6 +235,7 @@ fn solve_batch(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMultigrid>()?;
+    module.add_function(wrap_pyfunction!(check_solve, module)?)?;
     module.add_function(wrap_pyfunction!(solve_sparse, module)?)?;
     module.add_function(wrap_pyfunction!(solve_batch, module)?)
 }

@@ -87,9 +87,12 @@ impl Device {
     ///
     /// If it passes over a GPU, it says why on standard error, once.
     pub fn auto() -> Self {
-        let gpu =
-            cuda::Gpu::get(0).and_then(cuda::Gpu::check_compiler).and_then(|()| Self::cuda(0));
-        gpu.unwrap_or_else(|error| {
+        Self::gpu_or_cpu(0)
+    }
+
+    fn gpu_or_cpu(ordinal: usize) -> Self {
+        let compiles = cuda::Gpu::get(ordinal).and_then(cuda::Gpu::check_compiler);
+        compiles.and_then(|()| Self::cuda(ordinal)).unwrap_or_else(|error| {
             static WARNING: Once = Once::new();
             if cuda::is_gpu_visible() {
                 WARNING.call_once(|| eprintln!("gridstride: using the CPU, not the GPU: {error}"));
@@ -100,11 +103,18 @@ impl Device {
 
     /// Opens `auto`, `cpu`, `cuda`, `cuda:N` or `sim`.
     pub fn open(name: &str) -> Result<Self> {
+        Self::open_in_turn(name, 0)
+    }
+
+    /// The same for one of several processes, which take this machine's GPUs in turn.
+    #[doc(hidden)]
+    pub fn open_in_turn(name: &str, process: usize) -> Result<Self> {
+        let ordinal = || process % cuda::Gpu::count().unwrap_or(1);
         match name {
-            "auto" => Ok(Self::auto()),
+            "auto" => Ok(Self::gpu_or_cpu(ordinal())),
             "cpu" => Ok(Self::cpu()),
             "sim" => Ok(Self::sim()),
-            "cuda" => Self::cuda(0),
+            "cuda" => Self::cuda(ordinal()),
             _ => match name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()) {
                 Some(ordinal) => Self::cuda(ordinal),
                 None => Err(Error::InvalidArgument(format!(

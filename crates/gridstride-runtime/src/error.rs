@@ -51,6 +51,19 @@ pub enum Error {
     #[error("{0}")]
     Operator(String),
 
+    /// One rank of a job has failed, and every rank gets this error.
+    #[error("rank {rank}: {message}")]
+    Rank {
+        /// The first that has.
+        rank: usize,
+        /// Its error.
+        message: String,
+    },
+
+    /// What carries data between the ranks of a job has failed.
+    #[error("{0}")]
+    Communication(String),
+
     /// The CUDA driver reported a failure.
     #[error("{call} failed with {status}")]
     Driver {

@@ -21,7 +21,7 @@ pub struct Scaling {
 impl Scaling {
     /// The one that makes the diagonal of `a` 1, except where that is zero.
     pub fn to_unit_diagonal(a: &Csr) -> Result<Self> {
-        Self::from_weights(a.stream(), vectors::inverse_diagonal(a, true)?)
+        Self::like(a.stream(), vectors::inverse_diagonal(a, true)?)
     }
 
     /// Gives a factor of zero to the rows whose diagonal was below `least`.
@@ -31,21 +31,26 @@ impl Scaling {
         Ok(self)
     }
 
-    /// The one that does what a diagonal preconditioner does, and leaves the largest entry at 1.
-    pub fn like(a: &Csr, weights: Buffer<f64>) -> Result<Self> {
-        let mut scaling = Self::from_weights(a.stream(), weights)?;
-        let peak =
-            largest_scaled::reduce(a.stream(), a.rows(), Max, (a.entries(), &scaling.factors))?
-                .read()?;
-        if peak.is_normal() {
-            vectors::scale(a.stream(), peak.sqrt().recip(), &mut scaling.factors)?;
-        }
-        Ok(scaling)
+    /// The one that does what a diagonal preconditioner does.
+    pub fn like(stream: &Stream, mut weights: Buffer<f64>) -> Result<Self> {
+        signed_root::launch(stream, weights.len(), (&mut weights,))?;
+        Ok(Self::new(stream, weights))
     }
 
-    fn from_weights(stream: &Stream, mut factors: Buffer<f64>) -> Result<Self> {
-        signed_root::launch(stream, factors.len(), (&mut factors,))?;
-        Ok(Self { stream: stream.clone(), factors })
+    /// One with these factors.
+    pub fn new(stream: &Stream, factors: Buffer<f64>) -> Self {
+        Self { stream: stream.clone(), factors }
+    }
+
+    /// The largest magnitude in `f a |f|`. It waits.
+    pub fn peak(&self, a: &Csr) -> Result<f64> {
+        largest_scaled::reduce(a.stream(), a.rows(), Max, (a.entries(), &self.factors))?.read()
+    }
+
+    /// Makes the entries that were `peak` come out as 1.
+    pub fn normalise(&mut self, peak: f64) -> Result<()> {
+        let factor = if peak.is_normal() { peak.sqrt().recip() } else { 1.0 };
+        vectors::scale(&self.stream, factor, &mut self.factors)
     }
 
     /// `f a |f|`.
@@ -178,7 +183,7 @@ fn leave_scaled<W: Float>(
     *x = (factors[i].abs() * unit[0]).mul_add(y[i] as f64, if adds { *x } else { 0.0 });
 }
 
-/// A scaled, square matrix whose diagonal is wide, and whose other entries are `T`.
+/// A scaled matrix, with no more rows than columns, whose diagonal is wide, and whose other entries are `T`.
 ///
 /// Plain rounding moves every eigenvalue by about an ulp of the largest, which ruins the small
 /// ones. So the diagonal takes up the errors of its row, such that the product with one *smooth*
@@ -190,11 +195,11 @@ pub struct Scaled<T: Float> {
 }
 
 impl<T: Float> Scaled<T> {
-    /// Rounds `source`. `smooth` has a row for each of its own, of which the first element counts.
+    /// Rounds `source`. `smooth` has a row for each of its columns, of which the first element counts.
     pub fn new(source: &Csr, smooth: &Buffer<f64>) -> Result<Self> {
         let (stream, rows) = (source.stream(), source.rows());
         let mut diagonal = Buffer::zeros(stream, rows)?;
-        let width = smooth.len() / rows.max(1);
+        let width = smooth.len() / source.shape().1.max(1);
         compensate::launch::<T>(stream, rows, (source.entries(), smooth, width, &mut diagonal))?;
         Ok(Self {
             rest: Matrix::new(&source.filtered::<OffDiagonal>(rows, || OffDiagonal)?)?,

@@ -1,9 +1,9 @@
 //! The steps that solvers take on whole vectors. Sums have the same bits in every run.
 
-use gridstride_lang::param::Storage;
+use gridstride_lang::param::{Output, Storage};
 use gridstride_lang::{Float, Scalar};
 use gridstride_macros::kernel;
-use gridstride_runtime::{Buffer, Reduced, Result, Stream, Sum};
+use gridstride_runtime::{Buffer, Offsets, Reduced, Result, Stream, Sum};
 
 use crate::{Csr, Real};
 
@@ -31,6 +31,31 @@ pub fn copy<X: Scalar, Y: Scalar>(
     y: &mut Buffer<Y>,
 ) -> Result<()> {
     cast_element::launch::<X, Y>(stream, y.len(), (x, y))
+}
+
+/// Fills `out` with the elements of `x` at `places`, cast, and if it is longer, then with the `rest`.
+pub fn gather<X: Scalar, Y: Scalar>(
+    stream: &Stream,
+    (x, places): (&dyn Storage<X>, &Buffer<u32>),
+    rest: &dyn Storage<Y>,
+    out: &mut dyn Output<Y>,
+) -> Result<()> {
+    let len = out.geometry().0.len;
+    gather_element::launch::<X, Y>(stream, len, (x, places, rest, out))
+}
+
+/// Sets the first element of each segment of `y` to `factor` times a value, or with `adds`, adds that.
+pub fn scatter<W: Real>(
+    stream: &Stream,
+    (factor, values): (f64, &Buffer<W>),
+    segments: &Offsets,
+    (adds, y): (bool, &mut Buffer<W>),
+) -> Result<()> {
+    scatter_element::launch::<W>(
+        stream,
+        values.len(),
+        (factor.cast(), values, adds, y.segments(segments)),
+    )
 }
 
 /// `y *= factor`.
@@ -101,6 +126,16 @@ fn set_element<W: Float>(_: usize, value: W, y: &mut W) {
 #[kernel]
 fn cast_element<X: Scalar, Y: Scalar>(i: usize, x: &[X], y: &mut Y) {
     *y = x[i] as Y;
+}
+
+#[kernel]
+fn gather_element<X: Scalar, Y: Scalar>(i: usize, x: &[X], places: &[u32], rest: &[Y], y: &mut Y) {
+    *y = if i < places.len() { x[places[i] as usize] as Y } else { rest[i - places.len()] };
+}
+
+#[kernel]
+fn scatter_element<W: Float>(k: usize, factor: W, values: &[W], adds: bool, y: &mut [W]) {
+    y[0] = factor.mul_add(values[k], if adds { y[0] } else { W::ZERO });
 }
 
 #[kernel]

@@ -24,10 +24,12 @@
 //! [`optim`] trains those.
 //! [`solve`] solves [`sparse`] linear systems. [`ctc`] has the CTC loss, alignment and decoding.
 //! [`io`] reads and writes files, and [`library`] loads operators that were built elsewhere.
+//! [`dist`] spreads solves and training over the ranks of an MPI job.
 
 pub mod array;
 pub mod autograd;
 pub mod ctc;
+pub mod dist;
 pub mod fft;
 pub mod io;
 pub mod library;

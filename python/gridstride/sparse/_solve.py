@@ -11,7 +11,7 @@ from .._creation import asarray
 from .._typing import DeviceLike
 from ._csr import csr_array
 from ._foreign import like
-from ._system import Report, System, is_function
+from ._system import Limits, Report, System, is_function
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,15 @@ def solve(
     if precond is None:
         precond = "none" if is_function(A) else "jacobi"
     system = System(A, b, x0, precond, device)
-    read = perf_counter()
-    limits = (rtol, atol, max_iter, False)
-    x, reports, setup_seconds = system.solve((method, precision, restart), limits)
+    return solution(system, (method, precision, restart), (rtol, atol, max_iter, False), start)
+
+
+def solution(
+    system: System, choices: tuple[str, str, int], limits: Limits, start: float
+) -> Solution:
+    """Solves a system that has been put together since the time `start`."""
+    read, (method, precision, _) = perf_counter(), choices
+    x, reports, setup_seconds = system.solve(choices, limits)
     if not reports:
         raise ValueError("solve: b has no columns")
     system.device.synchronize()
@@ -96,13 +102,13 @@ def solve(
         sum(it.iterations for it in columns),
         worst.relative_residual,
         columns[-1].final_precision,
-        rows=system.rows,
+        rows=system.a.shape[0],
         nnz=getattr(system.a, "nnz", None),
         right_hand_sides=len(columns),
         device=str(system.device),
         method=method,
         precision=precision,
-        preconditioner=precond if isinstance(precond, str) else "custom",
+        preconditioner=system.m if isinstance(system.m, str) else "custom",
         read_seconds=read - start,
         setup_seconds=setup_seconds,
         solve_seconds=solve_seconds,

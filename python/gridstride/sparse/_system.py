@@ -29,7 +29,7 @@ def _dtype(operand: Any) -> DType | None:
     return None if dtype is None else _core.as_dtype(dtype)
 
 
-def _is_complex(operand: Any) -> bool:
+def is_complex(operand: Any) -> bool:
     return (dtype := _dtype(operand)) is not None and dtype.name.startswith("complex")
 
 
@@ -58,7 +58,7 @@ class System:
             raise ValueError(
                 f"solve: b has shape {getattr(b, 'shape', None)}, but A has {self.a.shape}"
             )
-        self.is_complex = any(map(_is_complex, (self.a, self.m, b, self.x0)))
+        self.is_complex = any(map(is_complex, (self.a, self.m, b, self.x0)))
         self.b: Array = asarray(b, dtype="complex128" if self.is_complex else "float64")
         # As in SciPy: single precision only if A and b are.
         given = [dtype for dtype in (_dtype(self.a), b.dtype) if dtype is not None]
@@ -75,7 +75,7 @@ class System:
         # A factorisation in single precision refuses anything wider.
         given = asarray(x, dtype=self.dtype) if operator is self.m else x
         y = asarray(operator.matvec(self.give_back(given)), device=self.device)
-        if y.size != self.rows or (_is_complex(y) and not self.is_complex):
+        if y.size != self.rows or (is_complex(y) and not self.is_complex):
             found = f"{y.dtype.name} of shape {y.shape}"
             raise ValueError(
                 f"solve: an operator gave {found} for {x.dtype.name} of shape {x.shape}"
@@ -87,18 +87,21 @@ class System:
             return operator
         if isinstance(operator, csr_array):
             return (operator.astype("complex128") if self.is_complex else operator)._csr
-        if isinstance(operator, Multigrid) and _is_complex(operator) == self.is_complex:
+        if isinstance(operator, Multigrid) and is_complex(operator) == self.is_complex:
             return operator._cycle
         return lambda x: self.apply(operator, x)
+
+    def _check(self, choices: tuple[str, str, int], limits: Limits) -> None:
+        for name, count in (("the limit on iterations", limits[2]), ("restart", choices[2])):
+            if count is not None and count < 0:
+                raise ValueError(f"solve: {name} must not be negative, but is {count}")
 
     def solve(
         self, choices: tuple[str, str, int], limits: Limits, watch: Watch | None = None
     ) -> tuple[Array, list[Report], float]:
         """`x`, how each column went, and the seconds of the set-up. The `choices` are the method,
         the precision and the restart."""
-        for name, count in (("the limit on iterations", limits[2]), ("restart", choices[2])):
-            if count is not None and count < 0:
-                raise ValueError(f"solve: {name} must not be negative, but is {count}")
+        self._check(choices, limits)
         operators = (self._native(self.a), self._native(self.m))
         (x, reports), seconds = _core.solve_sparse(
             operators, (self.b, self.x0), choices, limits, watch

@@ -8,7 +8,7 @@ use gridstride_lang::param::Region;
 use gridstride_lang::view::{BufferView, RowMajor};
 
 use super::{Allocation, Buffer};
-use crate::{Result, Stream, profile};
+use crate::{Result, Stream, cpu, cuda, profile};
 
 /// Another library, whose memory we use.
 pub struct Lender {
@@ -34,6 +34,20 @@ impl Memory {
         Allocation::uninit(stream, bytes).map(Self)
     }
 
+    /// Bytes of the host that the stream's kernels can use too. They have some value.
+    pub fn on_host(stream: &Stream, bytes: usize) -> Result<Self> {
+        let Some(cuda) = stream.as_cuda() else { return Self::zeros(stream, bytes as u128) };
+        cpu::check_memory(bytes as u128)?;
+        let pinned = cuda::Pinned::new(cuda.gpu(), bytes)?;
+        let (address, keeper) = (pinned.address, Box::new(pinned));
+        Ok(Self(Allocation::foreign(
+            stream,
+            address,
+            bytes,
+            Lender { keeper, shares_stream: false },
+        )))
+    }
+
     /// Another library's memory.
     ///
     /// # Safety
@@ -52,7 +66,7 @@ impl Memory {
     pub unsafe fn lend(&self, consumer: Option<usize>) -> Result<()> {
         let Some(cuda) = self.stream().as_cuda() else { return Ok(()) };
         if consumer == Some(cuda.address()) {
-            return crate::cuda::check_not_forked();
+            return cuda::check_not_forked();
         }
         self.0.is_lent.store(true, Ordering::Relaxed);
         // SAFETY: the caller's promise.

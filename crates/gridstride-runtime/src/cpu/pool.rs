@@ -31,17 +31,33 @@ pub fn is_worker() -> bool {
 
 /// The size of the pool.
 pub fn threads() -> Result<usize> {
+    share_cores(1)
+}
+
+/// The same. If that is still open, it leaves room for so many `processes` on this machine.
+pub fn share_cores(processes: usize) -> Result<usize> {
     // Behind no lock: finding it out takes long enough for another thread to `fork` meanwhile.
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     if THREADS.load(Ordering::Relaxed) == 0 {
-        _ = THREADS.compare_exchange(0, wanted_threads()?, Ordering::Relaxed, Ordering::Relaxed);
+        let wanted = wanted_threads(processes)?;
+        _ = THREADS.compare_exchange(0, wanted, Ordering::Relaxed, Ordering::Relaxed);
     }
     Ok(THREADS.load(Ordering::Relaxed))
 }
 
-fn wanted_threads() -> Result<usize> {
+/// The machine's cores, of which a launcher may have bound this process to a few.
+fn online_cores() -> Option<usize> {
+    #[cfg(unix)]
+    // SAFETY: `sysconf` only reads.
+    return usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).ok();
+    #[cfg(not(unix))]
+    None
+}
+
+fn wanted_threads(processes: usize) -> Result<usize> {
     let Some(text) = env::var_os("GRIDSTRIDE_THREADS").filter(|text| !text.is_empty()) else {
-        return Ok(thread::available_parallelism().map_or(1, NonZero::get));
+        let allowed = thread::available_parallelism().map_or(1, NonZero::get);
+        return Ok((online_cores().unwrap_or(allowed) / processes.max(1)).clamp(1, allowed));
     };
     let count = text.to_str().and_then(|text| text.trim().parse().ok());
     count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {

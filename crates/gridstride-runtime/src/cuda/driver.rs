@@ -13,7 +13,7 @@ const OLDEST_DRIVER: i32 = 12_000;
 /// Every function that we call.
 const FUNCTIONS: &str = "\
     cuCtxGetCurrent cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSynchronize cuDeviceGet cuDeviceGetAttribute \
-    cuDeviceGetCount cuDeviceGetName cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 \
+    cuDeviceGetCount cuDeviceGetName cuDeviceGetUuid_v2 cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 \
     cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventElapsedTime cuEventRecord \
     cuEventSynchronize cuFuncGetAttribute cuFuncSetAttribute cuGraphDestroy cuGraphExecDestroy \
     cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchCooperativeKernel cuLaunchKernel \

@@ -102,6 +102,12 @@ impl Gpu {
         )
     }
 
+    /// What tells it from every other GPU, and from the other instances of one that is partitioned.
+    pub fn identity(&self) -> Result<[u8; 16]> {
+        // SAFETY: this only asks.
+        Ok(unsafe { query!(cuDeviceGetUuid_v2(self.handle))? }.bytes.map(|it| it as u8))
+    }
+
     /// Fails if no kernel could be compiled for this GPU.
     pub fn check_compiler(&self) -> Result<()> {
         Nvrtc::get(self.target).map(drop)

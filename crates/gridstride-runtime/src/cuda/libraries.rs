@@ -122,6 +122,17 @@ pub fn architecture(stream: &Stream) -> u32 {
     stream.as_cuda().expect("the stream is a GPU's").gpu().target.architecture
 }
 
+/// What tells the stream's GPU from all others, on any machine.
+pub fn identity(stream: &Stream) -> Result<[u8; 16]> {
+    stream.as_cuda().expect("the stream is a GPU's").gpu().identity()
+}
+
+/// Holds back the later work of `stream` until the earlier work of `other` is done.
+pub fn follow(stream: &Stream, other: &Stream) -> Result<()> {
+    let [stream, other] = [stream, other].map(|it| it.as_cuda().expect("the stream is a GPU's"));
+    stream.follow(other, false)
+}
+
 /// Queues a copy within the GPU, between the calls of a library.
 ///
 /// # Safety

@@ -1,8 +1,9 @@
-//! Conjugate gradients with many iterations in one launch.
+//! Conjugate gradients with fused passes: many iterations in one launch, or across ranks.
 
 pub mod batch;
 pub mod cg;
 pub mod narrow;
+pub mod passes;
 
 use gridstride_runtime::{Buffer, Result};
 

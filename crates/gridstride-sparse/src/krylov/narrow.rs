@@ -4,12 +4,15 @@
 //! line search, and the turn is that of Polak and Ribière. The steps are summed in `f32`, until the
 //! caller adds them to its iterate and hands in the true residual (van der Vorst and Ye, 2000).
 
+use std::sync::Arc;
+
 use gridstride_lang::{Float, ScalarType, SharedSlice, bf16, f16};
 use gridstride_macros::{device, kernel};
 use gridstride_runtime::level::{DeviceTeam, Indices};
 use gridstride_runtime::{Buffer, Result, Sum};
 
 use super::cg::Until;
+use super::passes::{Passes, Peers, Sums, System};
 use super::{REPORT_LEN, read_report};
 use crate::layout::{Rows, Stored, multiply, with_buffers};
 use crate::{Csr, Scaled, Scaling, vectors};
@@ -48,7 +51,7 @@ pub trait Search: Send {
     /// The square of its own residual's norm, in its own units.
     fn rr(&self) -> f64;
 
-    /// Iterates, and waits.
+    /// Iterates, and waits. Among several ranks it makes one iteration at most.
     fn iterate(&mut self, until: Until) -> Result<Run>;
 
     /// Adds the steps since the last [`refresh`](Self::refresh) to `x`.
@@ -56,11 +59,17 @@ pub trait Search: Send {
 }
 
 /// A search on `source`, which is scaled and keeps its product with `smooth` when it is rounded.
-pub fn search(source: &Csr, smooth: &Buffer<f64>, stored: ScalarType) -> Result<Box<dyn Search>> {
+/// With `peers`, those are the inner rows of one rank.
+pub fn search(
+    (source, smooth): (&Csr, &Buffer<f64>),
+    peers: Option<Arc<dyn Peers<f32>>>,
+    stored: ScalarType,
+) -> Result<Box<dyn Search>> {
+    let passes = peers.map(|it| Passes::new(source.stream(), it)).transpose()?;
     match stored {
-        ScalarType::F16 => Workspace::<f16>::boxed(source, smooth, f16::EPSILON.into()),
-        ScalarType::BF16 => Workspace::<bf16>::boxed(source, smooth, bf16::EPSILON.into()),
-        _ => Workspace::<f32>::boxed(source, smooth, f32::EPSILON),
+        ScalarType::F16 => Workspace::<f16>::boxed(source, smooth, passes, f16::EPSILON.into()),
+        ScalarType::BF16 => Workspace::<bf16>::boxed(source, smooth, passes, bf16::EPSILON.into()),
+        _ => Workspace::<f32>::boxed(source, smooth, passes, f32::EPSILON),
     }
 }
 
@@ -75,6 +84,8 @@ struct Workspace<T: Float<Wide = f32>> {
     unit: f64,
     /// The curvature below which a direction's energy is mostly that of its rounding errors.
     flat: f32,
+    /// Among several ranks: their passes, and the sums of the last one since a refresh.
+    shared: Option<(Passes<f32>, Option<Sums>)>,
 }
 
 /// The vectors, as a kernel sees them.
@@ -89,7 +100,12 @@ struct Space<'a, T: Float> {
 }
 
 impl<T: Float<Wide = f32>> Workspace<T> {
-    fn boxed(source: &Csr, smooth: &Buffer<f64>, epsilon: f32) -> Result<Box<dyn Search>> {
+    fn boxed(
+        source: &Csr,
+        smooth: &Buffer<f64>,
+        passes: Option<Passes<f32>>,
+        epsilon: f32,
+    ) -> Result<Box<dyn Search>> {
         let (stream, rows) = (source.stream(), source.rows());
         Ok(Box::new(Self {
             a: Scaled::new(source, smooth)?,
@@ -103,14 +119,44 @@ impl<T: Float<Wide = f32>> Workspace<T> {
             state: State::default(),
             unit: 1.0,
             flat: epsilon * epsilon,
+            shared: passes.map(|it| (it, None)),
         }))
+    }
+
+    /// Makes one iteration with the other ranks, if there are any.
+    fn iterate_with_peers(&mut self) -> Option<Result<Run>> {
+        let Self { a, vectors, steps, state, flat, shared, .. } = self;
+        let (passes, known) = shared.as_mut()?;
+        let mut advance = |last| {
+            let vectors = vectors.each_mut();
+            passes.advance(System { a: &a.rest, diagonal: &a.diagonal, vectors, x: steps }, last)
+        };
+        let mut iterate = || {
+            let sums = known.map_or_else(|| advance(None), Ok)?;
+            if state.first_pq == 0.0 {
+                state.first_pq = sums.pq as f32;
+            }
+            let is_curved =
+                sums.pq * f64::from(state.first_pq.signum()) > f64::from(*flat) * sums.pp;
+            if !is_curved || !sums.alpha().is_finite() {
+                return Ok(Run { iterations: 0, broke_down: true });
+            }
+            state.rr = known.insert(advance(Some(sums))?).rr as f32;
+            Ok(Run { iterations: 1, broke_down: false })
+        };
+        Some(iterate())
     }
 }
 
 impl<T: Float<Wide = f32>> Search for Workspace<T> {
     fn refresh(&mut self, scaling: &Scaling, residual: &Buffer<f64>, is_new: bool) -> Result<f64> {
         let (stream, [r, p, _]) = (&self.a.rest.stream, &mut self.vectors);
-        let unit = scaling.unit(residual)?.read()?.max(f64::MIN_POSITIVE) / PEAK;
+        let peers = self.shared.as_mut().map(|(passes, known)| {
+            *known = None;
+            &passes.peers
+        });
+        let peak = scaling.unit(residual)?.read()?;
+        let unit = peers.map_or(Ok(peak), |it| it.greatest(peak))?.max(f64::MIN_POSITIVE) / PEAK;
         let of_old = if is_new { 0.0 } else { (self.unit / unit) as f32 };
         let sums = replace_residual::reduce::<T>(
             stream,
@@ -118,7 +164,9 @@ impl<T: Float<Wide = f32>> Search for Workspace<T> {
             (Sum, Sum, Sum),
             ((&scaling.factors, residual), unit.recip(), of_old, r, p, &mut self.steps),
         );
-        let (rr, rp, gap) = sums?.read()?;
+        let mut sums = <[f32; 3]>::from(sums?.read()?).map(f64::from);
+        peers.map_or(Ok(()), |it| it.add_up(&mut sums))?;
+        let [rr, rp, gap] = sums.map(|it| it as f32);
         (self.unit, self.state) = (unit, State { rr, rp, ..self.state });
         Ok(f64::from(gap / rr).sqrt())
     }
@@ -138,6 +186,13 @@ impl<T: Float<Wide = f32>> Search for Workspace<T> {
                 a.rest.work(),
                 (stored.view(), space, state, until, flat),
             )
+        }
+        let is_due = until.iterations > 0 && self.rr() > until.low_rr && self.rr() <= until.high_rr;
+        if !is_due {
+            return Ok(Run { iterations: 0, broke_down: false });
+        }
+        if let Some(run) = self.iterate_with_peers() {
+            return run;
         }
         let Self { a, vectors: [r, p, q], steps, report, state, flat, .. } = self;
         let space = SpaceArg { diagonal: &a.diagonal, r, p, q, steps, report };

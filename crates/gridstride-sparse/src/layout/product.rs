@@ -197,8 +197,8 @@ pub struct Terms<'a, W: Float> {
 #[device]
 impl<W: Float> Terms<'_, W> {
     fn fit(self, x: &[W], y: SharedSlice<W>) -> bool {
-        let is_square = x.len() == y.len() || (self.diagonal.is_empty() && self.of_x == W::ZERO);
-        is_square
+        let has_own = x.len() >= y.len() || (self.diagonal.is_empty() && self.of_x == W::ZERO);
+        has_own
             && (self.b.is_empty() || self.b.len() == y.len())
             && (self.diagonal.is_empty() || self.diagonal.len() == y.len())
     }

@@ -1,6 +1,8 @@
 //! Learns to read strings of digits, with CTC and in mixed precision.
 //!
 //! `cargo run --release --example digits`
+//!
+//! Built with `--features mpi`, it shares each batch among the ranks that `mpiexec` starts.
 
 mod model;
 mod pictures;
@@ -10,8 +12,9 @@ use std::time::Instant;
 use gridstride::array::Result;
 use gridstride::autograd::no_grad;
 use gridstride::ctc::{self, DecodeOptions, LossOptions, Scores, Targets};
+use gridstride::dist::{DataParallel, Group};
 use gridstride::optim::{AdamW, LossScale, Optimizer, autocast};
-use gridstride::{Array, DType, Device, Stream};
+use gridstride::{Array, DType, Stream};
 use model::{BLANK, Model};
 use pictures::{Batch, SIZE, batch};
 
@@ -28,14 +31,21 @@ fn logits(model: &Model, stream: &Stream, batch: &Batch) -> Result<Array> {
     autocast(DType::F16, || model.logits(&pictures))
 }
 
-/// Tells `report` each step's number and loss.
-pub fn train(stream: &Stream, steps: u64, mut report: impl FnMut(u64, f32)) -> Result<Model> {
+/// Tells `report` each step's number, and this rank's loss.
+pub fn train(
+    group: &Group,
+    stream: &Stream,
+    steps: u64,
+    mut report: impl FnMut(u64, f32),
+) -> Result<Model> {
     let model = Model::new(stream)?;
+    let replicas = DataParallel::new(group, model.parameters.iter().map(|it| it.1.clone()))?;
     let mut optimizer = Optimizer::new(model.parameters.clone(), AdamW::new(RATE))?
         .clip(5.0)?
         .loss_scale(LossScale::default())?;
     for step in 0..steps {
-        let batch = batch(step, ITEMS);
+        let seed = step * group.size() as u64 + group.rank() as u64;
+        let batch = batch(seed, ITEMS.div_ceil(group.size()));
         let (labels, lengths) =
             (batch.strings.concat(), Vec::from_iter(batch.strings.iter().map(Vec::len)));
         let (logits, targets) =
@@ -45,7 +55,7 @@ pub fn train(stream: &Stream, steps: u64, mut report: impl FnMut(u64, f32)) -> R
                 .mean(..)?;
 
         optimizer.zero_grad();
-        optimizer.scaled(&loss)?.backward()?;
+        replicas.backward(&optimizer.scaled(&loss)?)?;
         optimizer.set_learning_rate(RATE * (1.0 - step as f64 / steps as f64))?;
         optimizer.step()?;
         report(step, loss.item()?);
@@ -63,13 +73,20 @@ pub fn errors(model: &Model, stream: &Stream, items: usize) -> Result<f64> {
 }
 
 fn main() -> Result<()> {
-    let (device, start) = (Device::from_env()?, Instant::now());
-    let model = train(&device, STEPS, |step, loss| {
-        if step % 250 == 0 {
+    #[cfg(feature = "mpi")]
+    let group = Group::new(gridstride::dist::Mpi::world()?);
+    #[cfg(not(feature = "mpi"))]
+    let group = Group::alone();
+    let (device, start) = (group.device_from_env("cpu")?, Instant::now());
+    let model = train(&group, &device, STEPS, |step, loss| {
+        if step % 250 == 0 && group.rank() == 0 {
             println!("step {step:4}: loss {loss:.3}");
         }
     })?;
-    println!("{STEPS} steps on {} took {:.0?}", device.id(), start.elapsed());
+    if group.rank() > 0 {
+        return Ok(());
+    }
+    println!("{STEPS} steps on {} × {} took {:.0?}", group.size(), device.id(), start.elapsed());
     println!("{:.2}% of 5000 fresh strings have an error", 100.0 * errors(&model, &device, 5000)?);
     Ok(())
 }

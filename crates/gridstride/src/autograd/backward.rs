@@ -1,6 +1,8 @@
 //! The pass that adds gradients to the leaves.
 
-use super::graph::{Node, Port, Role};
+use std::sync::Arc;
+
+use super::graph::{History, Node, Port, Role};
 use super::mode::Mode;
 use super::pass::{Part, Pass};
 use super::sums::{added, owned};
@@ -26,6 +28,16 @@ impl Array {
 
     /// The same for any array, if you give the `gradient` with respect to it.
     pub fn backward_with(&self, gradient: Option<&Self>, keep: Keep) -> Result<()> {
+        self.backward_telling(gradient, keep, |_| Ok(()))
+    }
+
+    /// The same. As soon as a leaf has its gradient, `tell` gets the address of its history.
+    pub(crate) fn backward_telling(
+        &self,
+        gradient: Option<&Self>,
+        keep: Keep,
+        mut tell: impl FnMut(usize) -> Result<()>,
+    ) -> Result<()> {
         self.storage("backward")?;
         let Some(edge) = self.edge() else {
             fail!(
@@ -43,7 +55,12 @@ impl Array {
             Role::Leaf(_) => Part::Outside,
             Role::Step(_) => Part::Inner,
         };
-        Pass::new([&edge].into_iter(), part).run([(edge, seed)], keep != Keep::Nothing, accumulate)
+        let deliver = |port: Port, gradient| {
+            let Role::Leaf(leaf) = &port.node.role else { unreachable!("the targets are leaves") };
+            let Some(leaf) = leaf.upgrade() else { return Ok(()) };
+            accumulate(&leaf, gradient).and_then(|()| tell(Arc::as_ptr(&leaf).addr()))
+        };
+        Pass::new([&edge].into_iter(), part).run([(edge, seed)], keep != Keep::Nothing, deliver)
     }
 
     /// The gradient of one real number with respect to itself.
@@ -76,9 +93,7 @@ impl Array {
     }
 }
 
-fn accumulate(port: Port, gradient: Array) -> Result<()> {
-    let Role::Leaf(leaf) = &port.node.role else { unreachable!("the targets are leaves") };
-    let Some(leaf) = leaf.upgrade() else { return Ok(()) };
+fn accumulate(leaf: &History, gradient: Array) -> Result<()> {
     // The lock cannot be held over the sum, which may be recorded as using the leaf. So another
     // thread may have stored a gradient meanwhile, which is then added as well.
     let mut total = gradient;

@@ -23,7 +23,7 @@ pub fn read_dense(path: impl AsRef<Path>) -> Result<Array, FileError> {
     let array = if has_extension(path, "npy") {
         load_npy(&cpu, path)?
     } else if is_archive(path) {
-        expanded(read_archive(path, "_b")?.matrix).map_err(failed)?
+        expanded(read_archive(path, "_b", &mut market::read)?.matrix).map_err(failed)?
     } else if has_extension(path, "npz") {
         expanded(read_matrix(path)?).map_err(failed)?
     } else {

@@ -23,25 +23,34 @@ pub fn read_matrix_file(path: impl AsRef<Path>) -> Result<MatrixFile, FileError>
     if has_extension(path, "npz") {
         return Ok(MatrixFile { matrix: scipy::read(path)?, format: Format::Coordinate });
     }
-    if !is_archive(path) {
-        return market::read(&mut Lines::open(path)?);
-    }
+    with_lines(path, &mut market::read)
+}
+
+/// Reads a Matrix Market file, from the start of its lines.
+type Reader<'a, T> = &'a mut dyn FnMut(&mut Lines<'_>) -> Result<T, FileError>;
+
+/// Lets `read` have the Matrix Market file that `path` is, or that is the matrix of an archive.
+pub(super) fn with_lines<T>(path: &Path, read: Reader<'_, T>) -> Result<T, FileError> {
     // The collection puts the matrix in NAME/NAME.mtx, beside right-hand sides and coordinates.
-    read_archive(path, "")
+    if is_archive(path) { read_archive(path, "", read) } else { read(&mut Lines::open(path)?) }
 }
 
 /// The file `NAME/NAME{suffix}.mtx` of an archive. Without a suffix, any sole `.mtx` file will do.
-pub(super) fn read_archive(path: &Path, suffix: &str) -> Result<MatrixFile, FileError> {
+pub(super) fn read_archive<T>(
+    path: &Path,
+    suffix: &str,
+    read: Reader<'_, T>,
+) -> Result<T, FileError> {
     let is_wanted = |name: &Path| {
         let stem = name.file_stem().and_then(|it| it.to_str()?.strip_suffix(suffix));
         stem.is_some_and(|stem| name.parent().is_some_and(|it| it.ends_with(stem)))
     };
-    let names = match read_member(path, is_wanted)? {
+    let names = match read_member(path, is_wanted, read)? {
         Ok(file) => return Ok(file),
         Err(names) => names,
     };
     let sole = if names.len() == 1 && suffix.is_empty() {
-        read_member(path, |_| true)?.ok()
+        read_member(path, |_| true, read)?.ok()
     } else {
         None
     };
@@ -60,10 +69,11 @@ pub(super) fn is_archive(path: &Path) -> bool {
 }
 
 /// The first `.mtx` file of an archive that `is_wanted`, or else the names of all.
-fn read_member(
+fn read_member<T>(
     path: &Path,
     is_wanted: impl Fn(&Path) -> bool,
-) -> Result<Result<MatrixFile, Vec<PathBuf>>, FileError> {
+    read: Reader<'_, T>,
+) -> Result<Result<T, Vec<PathBuf>>, FileError> {
     let damaged = |error: io::Error| {
         FileError::new(
             path,
@@ -82,7 +92,7 @@ fn read_member(
         }
         if is_wanted(&name) {
             let inside = path.join(name.file_name().unwrap_or_default());
-            return market::read(&mut Lines::new(&inside, member, len)).map(Ok);
+            return read(&mut Lines::new(&inside, member, len)).map(Ok);
         }
         names.push(name);
     }

@@ -11,6 +11,8 @@ mod matrix;
 mod npy;
 mod safetensors;
 mod scipy;
+mod scipy_stream;
+mod share;
 mod text;
 
 use std::collections::HashSet;
@@ -26,6 +28,7 @@ pub use market::{Field, Format, MarketOptions, MatrixFile, Symmetry, write_marke
 pub use matrix::{read_matrix, read_matrix_file};
 pub use npy::{load_npy, load_npz, save_npy, save_npz};
 pub use safetensors::{Tensors, load_safetensors, save_safetensors};
+pub use share::read_matrix_share;
 pub use text::read_text;
 
 /// A file that cannot be read or written. It prints as `path:line: problem`.

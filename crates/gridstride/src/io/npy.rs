@@ -124,8 +124,16 @@ impl<'a> Header<'a> {
     }
 }
 
-/// Reads an array from at most `len` bytes.
-fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
+/// What a header says of the elements that follow it.
+pub(super) struct Described {
+    pub dtype: DType,
+    pub is_big_endian: bool,
+    pub is_fortran: bool,
+    pub shape: Vec<usize>,
+}
+
+/// Reads the header of a file that has at most `len` bytes.
+pub(super) fn read_header(file: &mut dyn Read, len: u64) -> io::Result<Described> {
     let not_numpy =
         |reason: &dyn ToString| invalid(format!("not a NumPy file: {}", reason.to_string()));
     let mut text = Vec::new();
@@ -142,7 +150,7 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
     }
     file.take(header_len as u64).read_to_end(&mut text)?;
     let header = String::from_utf8_lossy(&text);
-    let Some(Header { descr, is_fortran, mut shape }) = Header::parse(&header) else {
+    let Some(Header { descr, is_fortran, shape }) = Header::parse(&header) else {
         return Err(not_numpy(&"its header lacks the dtype, the order or the shape"));
     };
     let descr = descr.ok_or_else(|| invalid("it holds records, not numbers"))?;
@@ -163,10 +171,16 @@ fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
             "the header promises {promised} bytes for shape {shape}, but the file ends after {held}"
         )));
     }
+    Ok(Described { dtype, is_big_endian: descr.starts_with('>'), is_fortran, shape })
+}
+
+/// Reads an array from at most `len` bytes.
+fn read(file: &mut dyn Read, len: u64) -> io::Result<Array> {
+    let Described { dtype, is_big_endian, is_fortran, mut shape } = read_header(file, len)?;
     if is_fortran {
         shape.reverse();
     }
-    let array = read_elements(file, &shape, dtype, descr.starts_with('>'))?;
+    let array = read_elements(file, &shape, dtype, is_big_endian)?;
     if is_fortran {
         array.permuted("load", (0..shape.len()).rev()).map_err(invalid)
     } else {

@@ -1,7 +1,8 @@
 //! The `.npz` files of `scipy.sparse.save_npz`.
 
 use std::error::Error;
-use std::io::{BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use zip::ZipArchive;
@@ -13,19 +14,27 @@ use crate::{Array, DType, Device};
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
+pub fn open(file: File) -> io::Result<ZipArchive<BufReader<File>>> {
+    ZipArchive::new(BufReader::new(file))
+        .map_err(|error| invalid(format!("not a .npz file: {error}")))
+}
+
+/// It is a string of three letters, as bytes or as UTF-32, which no array of ours can hold.
+pub fn format(archive: &mut ZipArchive<BufReader<File>>) -> io::Result<String> {
+    let member = archive
+        .by_name("format.npy")
+        .map_err(|_| invalid("it has no `format`, so scipy.sparse.save_npz did not write it"))?;
+    let mut bytes = Vec::new();
+    member.take(1 << 12).read_to_end(&mut bytes)?;
+    bytes.retain(|byte| *byte != 0);
+    Ok(String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(3)..]).escape_debug().to_string())
+}
+
 pub fn read(path: &Path) -> Result<CsrMatrix, FileError> {
     let (format, members) = reading(path, |file, _| {
-        let mut archive = ZipArchive::new(BufReader::new(file))
-            .map_err(|error| invalid(format!("not a .npz file: {error}")))?;
+        let mut archive = open(file)?;
         let has_coords = archive.index_for_name("coords.npy").is_some();
-        let member = archive.by_name("format.npy").map_err(|_| {
-            invalid("it has no `format`, so scipy.sparse.save_npz did not write it")
-        })?;
-        // It is a string of three letters, as bytes or as UTF-32, which no array of ours can hold.
-        let mut bytes = Vec::new();
-        member.take(1 << 12).read_to_end(&mut bytes)?;
-        bytes.retain(|byte| *byte != 0);
-        let format = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(3)..]).into_owned();
+        let format = format(&mut archive)?;
         let members: &[&str] = match &*format {
             "csr" | "csc" | "bsr" => &["indptr", "indices"],
             "coo" if has_coords => &["coords"],
@@ -33,8 +42,7 @@ pub fn read(path: &Path) -> Result<CsrMatrix, FileError> {
             "dia" => &["offsets"],
             _ => {
                 return Err(invalid(format!(
-                    "its format is `{}`, not csr, csc, bsr, coo or dia",
-                    format.escape_debug()
+                    "its format is `{format}`, not csr, csc, bsr, coo or dia"
                 )));
             }
         };

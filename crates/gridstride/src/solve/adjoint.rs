@@ -27,7 +27,9 @@ pub fn recorded(
     let (x, infos) = forward()?;
     let x = match a.cloned() {
         _ if !step.is_recorded() => x,
-        None => step.end_refusing(&x, "has a gradient only for a matrix with entries"),
+        None => {
+            step.end_refusing(&x, "has a gradient only for a matrix with entries, in one process")
+        }
         _ if !infos.iter().all(Info::converged) => {
             step.end_refusing(&x, "did not converge, so its result has no gradient")
         }

@@ -2,6 +2,7 @@
 
 use gridstride_sparse::krylov::batch::{self, Limits, Outcome};
 
+use super::entries::totals;
 use super::{
     Control, Info, Method, Params, Precision, Preconditioner, Progress, Reason, Solver, adjoint,
 };
@@ -42,36 +43,19 @@ impl Solver<'_> {
         let stream = self.a.stream();
         let is_complex = self.a.is_complex();
         let rows = self.a.size() / (1 + usize::from(is_complex));
-        let x0 =
-            x0.map_or_else(|| Array::zeros(stream, b.shape(), DType::F64), |it| Ok(it.clone()))?;
-        ensure!(
-            matches!(b.shape(), [len] | [len, _] if *len == rows),
-            Shape,
-            "solve: b has shape {}, but the matrix has {rows} rows",
-            Shape(b.shape())
-        );
-        ensure!(
-            x0.shape() == b.shape(),
-            Shape,
-            "solve: x0 has shape {}, but b has {}",
-            Shape(x0.shape()),
-            Shape(b.shape())
-        );
-        ensure!(
-            is_complex || !(b.dtype().is_complex() || x0.dtype().is_complex()),
-            DType,
-            "solve: a vector is complex, but the matrix is not: convert that with `astype`"
-        );
-        // A row for each system.
         let (shape, count) = (b.shape(), *b.shape().get(1).unwrap_or(&1));
-        let systems = |it: &Array| {
-            planes::split(
-                &it.to_device(stream)?.reshaped(&[rows, count])?.matrix_transpose()?,
-                is_complex,
-                2,
-            )
+        let prepare = || {
+            let x0 =
+                x0.map_or_else(|| Array::zeros(stream, shape, DType::F64), |it| Ok(it.clone()))?;
+            check_vectors(b, &x0, rows, is_complex)?;
+            // A row for each system.
+            let systems = |it: &Array| {
+                let columns = it.to_device(stream)?.reshaped(&[rows, count])?;
+                planes::split(&columns.matrix_transpose()?, is_complex, 2)
+            };
+            Result::<_>::Ok(((systems(b)?, systems(&x0)?), format!("{count} right-hand sides")))
         };
-        let (b, x0) = (systems(b)?, systems(&x0)?);
+        let (b, x0) = totals(self.a).group.concur("solve", prepare())?;
         let row = |it: &Array, k: usize| planes::to_buffer(&it.index(&[Index::from(k)])?);
 
         let (together, solved) = self.solve_together(&b, &x0, params)?.unzip();
@@ -117,6 +101,28 @@ impl Solver<'_> {
             in_one_launch(a, &vec![a.csr.rows(); count], (&planes::to_buffer(b)?, &mut x), params)?;
         Ok(Some((Array::from_buffer(b.shape(), x)?, infos)))
     }
+}
+
+fn check_vectors(b: &Array, x0: &Array, rows: usize, is_complex: bool) -> Result<()> {
+    ensure!(
+        matches!(b.shape(), [len] | [len, _] if *len == rows),
+        Shape,
+        "solve: b has shape {}, but the matrix has {rows} rows",
+        Shape(b.shape())
+    );
+    ensure!(
+        x0.shape() == b.shape(),
+        Shape,
+        "solve: x0 has shape {}, but b has {}",
+        Shape(x0.shape()),
+        Shape(b.shape())
+    );
+    ensure!(
+        is_complex || !(b.dtype().is_complex() || x0.dtype().is_complex()),
+        DType,
+        "solve: a vector is complex, but the matrix is not: convert that with `astype`"
+    );
+    Ok(())
 }
 
 /// Solves many small systems in one launch, each by conjugate gradients with Jacobi, from zero.

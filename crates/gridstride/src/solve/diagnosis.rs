@@ -3,8 +3,13 @@
 //! Nothing here runs before a solve. Real systems are often asymmetric by rounding or in their
 //! boundary rows, negated, or singular, and conjugate gradients solves them all the same.
 
-use super::{Method, Options, Preconditioner, Reason};
-use crate::sparse::{Asymmetry, CsrArray, CsrMatrix};
+use gridstride_sparse::precondition::noise;
+use gridstride_sparse::vectors;
+
+use super::entries::totals;
+use super::{Method, Operator, Options, Preconditioner, Reason};
+use crate::dist::SplitMatrix;
+use crate::sparse::{Asymmetry, CsrMatrix};
 use crate::{Buffer, Complex, Result};
 
 /// Relative to the largest of their kind, numbers this small may be nothing but rounding errors.
@@ -101,8 +106,7 @@ impl Verdict {
 
 /// What is known against a matrix, as one for some method.
 pub struct Evidence<'a> {
-    /// None, if the operator has no entries.
-    matrix: Option<&'a CsrArray>,
+    a: &'a dyn Operator,
     method: Method,
     /// What its entries show, once they have been looked at.
     in_entries: Option<Option<Verdict>>,
@@ -111,8 +115,8 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(matrix: Option<&'a CsrArray>, method: Method) -> Self {
-        Self { matrix, method, in_entries: None, curvature: (f64::INFINITY, f64::NEG_INFINITY) }
+    pub fn new(a: &'a dyn Operator, method: Method) -> Self {
+        Self { a, method, in_entries: None, curvature: (f64::INFINITY, f64::NEG_INFINITY) }
     }
 
     pub fn note_curvature(&mut self, (least, greatest): (f64, f64)) {
@@ -137,7 +141,10 @@ impl<'a> Evidence<'a> {
 
     fn examine_entries(&self) -> Result<Option<Verdict>> {
         let needs_symmetry = matches!(self.method, Method::Cg | Method::Minres);
-        let Some(matrix) = self.matrix.filter(|_| needs_symmetry) else { return Ok(None) };
+        if let Some(a) = self.a.split().filter(|_| needs_symmetry) {
+            return asymmetric_product(a);
+        }
+        let Some(matrix) = self.a.matrix().filter(|_| needs_symmetry) else { return Ok(None) };
         // It sees the two parts of a complex entry apart, so each gets half of the slack.
         if matrix.csr.looks_definite(0.5 * Asymmetry::ROUNDING)? {
             return Ok(None);
@@ -189,31 +196,44 @@ impl<'a> Evidence<'a> {
 
 /// The first NaN or infinity in the system, if there is one.
 pub fn non_finite(
-    matrix: Option<&CsrArray>,
+    a: &dyn Operator,
     b: &Buffer<f64>,
     start: &Buffer<f64>,
 ) -> Result<Option<Verdict>> {
-    let parts = if matrix.is_some_and(CsrArray::is_complex) { 2 } else { 1 };
-    if let Some(matrix) = matrix.map(CsrArray::to_host).transpose()? {
-        let mut entries =
-            matrix.entries().map(|(row, column, _)| (row, column, matrix.get_complex(row, column)));
-        if let Some((row, column, value)) = entries.find(|(.., value)| !value.is_finite()) {
-            return Ok(Some(Verdict::NotFinite(format!(
-                "A({}, {}) is {}",
-                row + 1,
-                column + 1,
-                spelled(value)
-            ))));
-        }
-    }
-    for (name, vector) in [("b", b), ("x0", start)] {
-        if let Some((at, value)) =
-            vector.to_vec()?.into_iter().enumerate().find(|(_, it)| !it.is_finite())
-        {
-            return Ok(Some(Verdict::NotFinite(format!("{name}({}) is {value}", at / parts + 1))));
+    let (first, parts) =
+        (a.split().map_or(0, |it| it.own_rows().start), 1 + usize::from(a.is_complex()));
+    let in_matrix = match a.matrix() {
+        Some(matrix) => matrix.to_host()?.first_non_finite(),
+        None => a.split().and_then(|it| it.flaw),
+    };
+    let in_matrix = in_matrix
+        .map(|(row, column, it)| format!("A({}, {}) is {}", row + 1, column + 1, spelled(it)));
+    let in_vector = |name: &str, vector: &Buffer<f64>| {
+        let flaw = vector.to_vec()?.into_iter().enumerate().find(|(_, it)| !it.is_finite());
+        Result::<_>::Ok(
+            flaw.map(|(at, value)| format!("{name}({}) is {value}", first + at / parts + 1)),
+        )
+    };
+    for own in [in_matrix, in_vector("b", b)?, in_vector("x0", start)?] {
+        if let Some(flaw) = totals(a).group.first_text(own)? {
+            return Ok(Some(Verdict::NotFinite(flaw)));
         }
     }
     Ok(None)
+}
+
+/// No rank has the mirror images of all its entries, so this compares `u · A v` with `v · A u`.
+fn asymmetric_product(a: &SplitMatrix) -> Result<Option<Verdict>> {
+    let (stream, u) = (a.stream(), noise(a.stream(), a.size())?);
+    let (mut v, mut image) = (Buffer::zeros(stream, a.size())?, Buffer::zeros(stream, a.size())?);
+    a.apply(&u, &mut v)?;
+    a.apply(&v, &mut image)?;
+    let own =
+        [vectors::dots(stream, &v, [&v, &v])?[0], vectors::dots(stream, &u, [&image, &image])?[0]];
+    let [direct, mirrored] = totals(a).sum(own)?;
+    let gap = (direct - mirrored).abs() / direct;
+    let detail = format!("u·Av and v·Au differ by {gap:.1e} of their size, for some u and v");
+    Ok((gap > Asymmetry::ROUNDING).then_some(Verdict::NotSymmetric(detail)))
 }
 
 fn spelled(Complex { re, im }: Complex<f64>) -> String {

@@ -1,14 +1,15 @@
 //! Picks and sets up the code that runs the rounds of a solve.
 
 use gridstride_sparse::krylov::cg::Vectors;
-use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling, complex, vectors};
+use gridstride_sparse::{Blend, Multiply, Scaling, vectors};
 
 use super::diagnosis::Ending;
+use super::entries::Entries;
 use super::krylov::{Apply, Krylov};
 use super::round::Round;
 use super::{
-    MatrixFree, Method, Multigrid, MultigridOptions, Operator, Options, Precision, Preconditioner,
-    fused, precondition,
+    Method, Multigrid, MultigridOptions, Operator, Options, Precision, Preconditioner, fused,
+    precondition,
 };
 use crate::{Buffer, Error, Result};
 
@@ -31,7 +32,7 @@ pub fn set_up<'a>(
     let general =
         |m: Option<Inverse<'a>>, precision| Ok((Box::new(Wide { a, m, options }) as _, precision));
     let takes_any = matches!(method, Method::Bicgstab | Method::Gmres);
-    let Some(matrix) = a.matrix() else {
+    let Some(entries) = Entries::of(a) else {
         return match preconditioner {
             Preconditioner::None => general(None, Precision::F64),
             Preconditioner::Custom(m) => general(Some(Inverse::Borrowed(m)), Precision::F64),
@@ -40,55 +41,45 @@ pub fn set_up<'a>(
             ))),
         };
     };
-    let csr = &matrix.csr;
-    let owned = |m: Box<dyn Operator>| {
-        matrix.in_double().and_then(|_| general(Some(Inverse::Owned(m)), precision))
-    };
+    let laid_out = |m, precision| entries.inner.in_double().and_then(|_| general(m, precision));
+    let owned = |m: Box<dyn Operator>| laid_out(Some(Inverse::Owned(m)), precision);
     let weights = match preconditioner {
         Preconditioner::None => None,
         Preconditioner::Jacobi if takes_any && a.is_complex() => {
-            let part = |row| csr.diagonal((row, 0), 2, csr.rows() / 2);
-            let (stream, diagonal) = (csr.stream().clone(), [part(0)?, part(1)?]);
-            let divide = move |x: &_, y: &mut _| complex::divide(&stream, x, &diagonal, y);
-            let m = MatrixFree::complex(csr.stream(), csr.rows() / 2, divide);
-            return general(Some(Inverse::Owned(Box::new(m))), Precision::F64);
+            let m = precondition::complex_jacobi(&entries.own_block()?.csr)?;
+            return laid_out(Some(Inverse::Owned(m)), Precision::F64);
         }
-        Preconditioner::Jacobi => Some(vectors::inverse_diagonal(csr, method != Method::Minres)?),
-        Preconditioner::Chebyshev => return owned(precondition::chebyshev(csr, precision)?),
-        Preconditioner::Sgs => return owned(precondition::gauss_seidel(csr, precision)?),
+        Preconditioner::Jacobi => Some(entries.inverse_diagonal(method != Method::Minres)?),
+        Preconditioner::Chebyshev => return owned(precondition::chebyshev(entries, precision)?),
+        Preconditioner::Sgs => {
+            return owned(precondition::gauss_seidel(&entries.own_block()?.csr, precision)?);
+        }
         Preconditioner::Amg => {
-            return owned(Box::new(Multigrid::build(
-                matrix,
-                None,
-                MultigridOptions::default().precision(precision),
-            )?));
+            let options = MultigridOptions::default().precision(precision);
+            return owned(Box::new(Multigrid::build(&entries.own_block()?, None, options)?));
         }
-        Preconditioner::Custom(m) => match m.matrix() {
-            Some(m) if m.csr.is_diagonal()? => Some(m.csr.diagonal((0, 0), 1, m.csr.rows())?),
-            _ => return general(Some(Inverse::Borrowed(m)), Precision::F64),
-        },
+        Preconditioner::Custom(m) => {
+            let is_diagonal = m.matrix().map_or(Ok(false), |it| it.csr.is_diagonal());
+            let [others] =
+                entries.totals.sum([(!entries.totals.group.agree(is_diagonal)?).into()])?;
+            let Some(m) = m.matrix().filter(|_| others == 0.0) else {
+                return laid_out(Some(Inverse::Borrowed(m)), Precision::F64);
+            };
+            Some(entries.totals.group.agree(m.csr.diagonal((0, 0), 1, m.csr.rows()))?)
+        }
     };
-    let engine: Box<dyn Engine> = match (method, precision) {
-        (Method::Cg, Precision::F64) => Box::new(fused::Wide::new(matrix, weights)?),
-        (Method::Cg, _) => Box::new(fused::Narrow::new(csr, scaling(csr, weights)?, precision)?),
-        (_, Precision::F64) => {
-            return matrix
-                .in_double()
-                .and_then(|_| general(weights.map(Inverse::Diagonal), precision));
-        }
+    let engine: Box<dyn Engine> = match (method, precision, entries.split) {
+        (Method::Cg, Precision::F64, None) => Box::new(fused::Wide::new(entries.inner, weights)?),
+        (Method::Cg, Precision::F64, Some(a)) => Box::new(fused::Shared::new(a, weights)?),
+        (Method::Cg, ..) => Box::new(fused::Narrow::new(a, entries, weights, precision)?),
+        (_, Precision::F64, _) => return laid_out(weights.map(Inverse::Diagonal), precision),
         _ => {
-            let scaling = scaling(csr, weights)?;
-            let is_complex = a.is_complex();
-            let a =
-                f32::scaled(&scaling.of_matrix(csr)?, &scaling.of_constant()?, precision.stored())?;
-            Box::new(Narrow { a, is_complex, scaling, options })
+            let (scaled, is_complex) = (entries.scaled(weights, true)?, a.is_complex());
+            let a = scaled.matrix(precision.stored())?;
+            Box::new(Narrow { a, is_complex, scaling: scaled.scaling, options })
         }
     };
     Ok((engine, precision))
-}
-
-fn scaling(a: &Csr, weights: Option<Buffer<f64>>) -> Result<Scaling> {
-    Scaling::like(a, weights.map_or_else(|| vectors::filled(a.stream(), a.rows(), 1.0), Ok)?)
 }
 
 /// A preconditioner.
@@ -152,8 +143,10 @@ impl Engine for Narrow<'_> {
         round: &mut Round<'_, '_>,
     ) -> Result<Ending> {
         let (stream, scaling) = (round.tally.stream, &self.scaling);
-        let (unit, mut scaled, mut y) =
-            (scaling.unit(r)?, Buffer::zeros(stream, r.len())?, Buffer::zeros(stream, r.len())?);
+        let unit =
+            vectors::filled(stream, 1, round.tally.totals.greatest(scaling.unit(r)?.read()?)?)?;
+        let (mut scaled, mut y) =
+            (Buffer::zeros(stream, r.len())?, Buffer::zeros(stream, r.len())?);
         scaling.enter(r, &unit, &mut scaled)?;
         let a: Apply<'_, f32> = &|x, y| self.a.multiply(Blend::PLAIN, x, y);
         let m: Apply<'_, f32> = &|x, y| vectors::copy(stream, x, y);

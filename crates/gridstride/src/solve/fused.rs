@@ -2,13 +2,17 @@
 //! many iterations.
 
 use gridstride_sparse::krylov::cg::{State, Until, Vectors, Workspace};
-use gridstride_sparse::krylov::narrow::{self, Search};
+use gridstride_sparse::krylov::narrow::Search;
+use gridstride_sparse::krylov::passes::{Passes, System};
 use gridstride_sparse::{Csr, Matrix, Scaling, vectors};
 
-use super::Precision;
 use super::diagnosis::Ending;
 use super::engine::Engine;
+use super::entries::Entries;
 use super::round::Round;
+use super::solver::true_residual;
+use super::{Operator, Precision};
+use crate::dist::SplitMatrix;
 use crate::sparse::CsrArray;
 use crate::{Buffer, Result};
 
@@ -22,6 +26,8 @@ const SINGLE_DESCENT: f64 = 0.01;
 /// or has grown this much.
 const MOST_GAP: f64 = 0.5;
 const MOST_GROWTH: f64 = 1e3;
+/// Among several ranks, an iterate is saved when its residual is below this share of the last saved one's.
+const WORTH_SAVING: f64 = 0.25;
 
 fn batch(a: &Csr) -> usize {
     (ENTRIES_PER_LAUNCH / (a.rows() + a.nnz()).max(1)).clamp(16, 4096)
@@ -73,30 +79,88 @@ impl Engine for Wide<'_> {
     }
 }
 
+/// In `f64`, among several ranks.
+pub struct Shared<'a> {
+    inner: &'a Matrix<f64>,
+    passes: Passes<f64>,
+    /// The preconditioner's diagonal, the search direction, and the matrix times that.
+    vectors: [Buffer<f64>; 3],
+}
+
+impl<'a> Shared<'a> {
+    pub fn new(a: &'a SplitMatrix, weights: Option<Buffer<f64>>) -> Result<Self> {
+        let (stream, len) = (a.stream(), a.size());
+        let weights = weights.map_or_else(|| vectors::filled(stream, len, 1.0), Ok)?;
+        Ok(Self {
+            inner: a.inner.in_double()?,
+            passes: Passes::new(stream, a.laid_out.clone())?,
+            vectors: [weights, Buffer::zeros(stream, len)?, Buffer::zeros(stream, len)?],
+        })
+    }
+}
+
+impl Engine for Shared<'_> {
+    fn run(
+        &mut self,
+        Vectors { r, x, best }: Vectors<'_>,
+        round: &mut Round<'_, '_>,
+    ) -> Result<Ending> {
+        let (stream, Self { inner: a, passes, vectors: [weights, p, q] }) =
+            (round.tally.stream, self);
+        vectors::weigh(stream, weights, r, p)?;
+        let mut advance = |x: &mut Buffer<f64>, last| {
+            passes.advance(System { a, diagonal: weights, vectors: [r, p, q], x }, last)
+        };
+        let (mut sums, mut saved) = (advance(x, None)?, round.start);
+        loop {
+            let curvature = sums.pq / sums.pp;
+            if curvature.is_finite() {
+                round.tally.evidence.note_curvature((curvature, curvature));
+            }
+            if !sums.alpha().is_normal() {
+                return Ok(Ending::Breakdown);
+            }
+            sums = advance(x, Some(sums))?;
+            let (residual, correction) =
+                (sums.rr.sqrt(), |out: &mut _| vectors::copy(stream, x, out));
+            if let Some(ending) = round.advance(1, (residual, residual), &correction)? {
+                return Ok(ending);
+            }
+            if residual < WORTH_SAVING * saved {
+                saved = residual;
+                correction(best)?;
+            }
+        }
+    }
+}
+
 /// With the matrix and the vectors in a narrower type.
 pub struct Narrow<'a> {
-    exact: &'a Csr,
+    exact: &'a dyn Operator,
     scaling: Scaling,
     search: Box<dyn Search>,
     /// The true residual of the correction.
     residual: Buffer<f64>,
     descent: f64,
+    batch: usize,
 }
 
 impl<'a> Narrow<'a> {
-    pub fn new(exact: &'a Csr, scaling: Scaling, precision: Precision) -> Result<Self> {
-        let search = narrow::search(
-            &scaling.of_matrix(exact)?,
-            &scaling.of_constant()?,
-            precision.stored(),
-        )?;
-        let descent = if precision == Precision::F32 { SINGLE_DESCENT } else { HALF_DESCENT };
+    pub fn new(
+        exact: &'a dyn Operator,
+        entries: Entries<'_>,
+        weights: Option<Buffer<f64>>,
+        precision: Precision,
+    ) -> Result<Self> {
+        let scaled = entries.scaled(weights, true)?;
+        let (search, scaling) = (scaled.search(precision.stored())?, { scaled }.scaling);
         Ok(Self {
             exact,
             scaling,
             search,
-            residual: Buffer::zeros(exact.stream(), exact.rows())?,
-            descent,
+            residual: Buffer::zeros(exact.stream(), exact.size())?,
+            descent: if precision == Precision::F32 { SINGLE_DESCENT } else { HALF_DESCENT },
+            batch: batch(&entries.inner.csr),
         })
     }
 
@@ -106,7 +170,7 @@ impl<'a> Narrow<'a> {
         // The scaled residual stands for the true one, in their last proportion.
         let per_own = norm / first_rr.sqrt();
         loop {
-            let until = round.until(batch(self.exact), per_own);
+            let until = round.until(self.batch, per_own);
             let low_rr = (0.95 * until.low_rr).max(self.descent.powi(2) * first_rr);
             let high_rr = MOST_GROWTH.powi(2) * first_rr;
             let run = self.search.iterate(Until { low_rr, high_rr, ..until })?;
@@ -146,7 +210,7 @@ impl Engine for Narrow<'_> {
                 return Ok(ending);
             }
             let aim = self.descent * norm;
-            norm = self.exact.residual(r, x, &mut self.residual)?.sqrt();
+            norm = true_residual(self.exact, r, x, &mut self.residual)?;
             if norm <= round.target() {
                 return Ok(ending);
             }

@@ -8,6 +8,7 @@ use super::diagnosis::Ending;
 use super::least_squares::LeastSquares;
 use super::round::Round;
 use super::{Method, Options};
+use crate::dist::totals::Totals;
 use crate::{Buffer, Complex, Reduced, Result, Stream};
 
 /// An iterate is saved when its residual is below this share of the last saved one's.
@@ -23,6 +24,7 @@ pub type Apply<'a, X, Y = X> = &'a dyn Fn(&Buffer<X>, &mut Buffer<Y>) -> Result<
 pub struct Krylov<'k, 'r, 'a, W> {
     round: &'k mut Round<'r, 'a>,
     stream: &'a Stream,
+    totals: &'a Totals,
     a: Apply<'k, W>,
     m: Apply<'k, W>,
     is_complex: bool,
@@ -32,10 +34,6 @@ pub struct Krylov<'k, 'r, 'a, W> {
     saved: f64,
     /// What a residual of 1 is to the round.
     per_own: f64,
-}
-
-fn norm<W: Real>(squares: &Reduced<W>) -> Result<f64> {
-    Ok(squares.read()?.cast::<f64>().sqrt())
 }
 
 impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
@@ -48,6 +46,7 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     ) -> Self {
         Self {
             stream: round.tally.stream,
+            totals: round.tally.totals,
             saved: round.start,
             round,
             a,
@@ -68,11 +67,13 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     ) -> Result<Ending> {
         let start = self.dot(r, r)?.sqrt();
         self.per_own = self.round.start / start;
+        let restart = options.restart.min(self.round.tally.size);
         match options.method {
-            Method::Cg => self.cg(r, x),
+            Method::Cg if self.totals.is_alone() => self.cg(r, x),
+            Method::Cg => self.cg_with_one_sum(r, x),
             Method::Minres => self.minres(r, x),
             Method::Bicgstab => self.bicgstab(r, x),
-            Method::Gmres => self.gmres(options.restart.min(r.len()), (r, start), x),
+            Method::Gmres => self.gmres(restart, (r, start), x),
         }
     }
 
@@ -84,7 +85,15 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     }
 
     fn dot(&self, x: &Buffer<W>, y: &Buffer<W>) -> Result<f64> {
-        Ok(vectors::dots(self.stream, x, [y, y])?[0])
+        Ok(self.dots(x, [y, y])?[0])
+    }
+
+    fn dots(&self, x: &Buffer<W>, others: [&Buffer<W>; 2]) -> Result<[f64; 2]> {
+        self.totals.sum(vectors::dots(self.stream, x, others)?)
+    }
+
+    fn norm(&self, squares: &Reduced<W>) -> Result<f64> {
+        Ok(self.totals.sum([squares.read()?.cast()])?[0].sqrt())
     }
 
     /// `y = a * x + b * y`.
@@ -95,7 +104,10 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
     /// The sum of `conj(x) * y`.
     fn inner(&self, x: &Buffer<W>, y: &Buffer<W>) -> Result<Number> {
         match self.is_complex {
-            true => complex::dot(self.stream, x, y).map(|[re, im]| Number::new(re, im)),
+            true => self
+                .totals
+                .sum(complex::dot(self.stream, x, y)?)
+                .map(|[re, im]| Number::new(re, im)),
             false => self.dot(x, y).map(Number::from),
         }
     }
@@ -110,7 +122,7 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
 
     /// Takes from `w` its parts along the `basis`, and returns them, and last the size of the rest.
     fn orthogonalise(&self, basis: &[Buffer<W>], w: &mut Buffer<W>) -> Result<Vec<Number>> {
-        if !self.is_complex {
+        if !self.is_complex && self.totals.is_alone() {
             let parts = vectors::orthogonalise(self.stream, basis, w)?;
             return Ok(parts.into_iter().map(Number::from).collect());
         }
@@ -140,10 +152,10 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
         let ([mut z, mut p, mut q], mut last_pq) = (self.vectors()?, f64::INFINITY);
         loop {
             (self.m)(r, &mut z)?;
-            let [rz, qz] = vectors::dots(self.stream, &z, [r, &q])?;
+            let [rz, qz] = self.dots(&z, [r, &q])?;
             self.combine(1.0, &z, -qz / last_pq, &mut p)?;
             (self.a)(&p, &mut q)?;
-            let [pq, pp] = vectors::dots(self.stream, &p, [&q, &p])?;
+            let [pq, pp] = self.dots(&p, [&q, &p])?;
             if (pq / pp).is_finite() {
                 self.round.tally.evidence.note_curvature((pq / pp, pq / pp));
             }
@@ -152,10 +164,49 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
                 return Ok(Ending::Breakdown);
             }
             self.combine(alpha, &p, 1.0, x)?;
-            if let Some(ending) = self.step(norm(&self.combine(-alpha, &q, 1.0, r)?)?, x, true)? {
+            if let Some(ending) =
+                self.step(self.norm(&self.combine(-alpha, &q, 1.0, r)?)?, x, true)?
+            {
                 return Ok(ending);
             }
             last_pq = pq;
+        }
+    }
+
+    /// The same with one sum across the ranks for each iteration. It multiplies the preconditioned
+    /// residual, and carries the direction's image by a recurrence (Notay and Napov, 2015).
+    fn cg_with_one_sum(&mut self, r: &mut Buffer<W>, x: &mut Buffer<W>) -> Result<Ending> {
+        let ([mut z, mut image, mut p, mut q], mut pq) = (self.vectors()?, f64::INFINITY);
+        // This rank's parts of `r · r` and `p · p`, after the last step.
+        let mut last: Option<[Reduced<W>; 2]> = None;
+        loop {
+            (self.m)(r, &mut z)?;
+            (self.a)(&z, &mut image)?;
+            let [rz, qz] = vectors::dots(self.stream, &z, [r, &q])?;
+            let [energy, _] = vectors::dots(self.stream, &z, [&image, &image])?;
+            let own = |k: usize| last.as_ref().map_or(Ok(0.0), |it| it[k].read().map(W::cast));
+            let [rz, qz, energy, rr, pp] = self.totals.sum([rz, qz, energy, own(0)?, own(1)?])?;
+            if last.is_some() {
+                if (pq / pp).is_finite() {
+                    self.round.tally.evidence.note_curvature((pq / pp, pq / pp));
+                }
+                if let Some(ending) = self.step(rr.sqrt(), x, true)? {
+                    return Ok(ending);
+                }
+            }
+            let beta = -qz / pq;
+            pq = beta.mul_add(qz, energy);
+            let alpha = rz / pq;
+            if !alpha.is_normal() {
+                if pq == 0.0 {
+                    self.round.tally.evidence.note_curvature((pq, pq));
+                }
+                return Ok(Ending::Breakdown);
+            }
+            let pp = self.combine(1.0, &z, beta, &mut p)?;
+            self.combine(1.0, &image, beta, &mut q)?;
+            self.combine(alpha, &p, 1.0, x)?;
+            last = Some([self.combine(-alpha, &q, 1.0, r)?, pp]);
         }
     }
 
@@ -195,9 +246,11 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
             let length = cosine * rest;
             rest *= sine;
             self.combine(length, &w, 1.0, x)?;
-            if let Some(ending) =
-                self.step(norm(&self.combine(-length / gamma, &newer, sine * sine, r)?)?, x, true)?
-            {
+            if let Some(ending) = self.step(
+                self.norm(&self.combine(-length / gamma, &newer, sine * sine, r)?)?,
+                x,
+                true,
+            )? {
                 return Ok(ending);
             }
             swap(&mut v, &mut product);
@@ -224,11 +277,11 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
             self.mix(-alpha, &v, one, r)?;
             (self.m)(r, &mut z)?;
             (self.a)(&z, &mut t)?;
-            let [tr, tt] = vectors::dots(self.stream, &t, [r, &t])?;
+            let [tr, tt] = self.dots(&t, [r, &t])?;
             let tr = if self.is_complex { self.inner(&t, r)? } else { tr.into() };
             omega = if tt > 0.0 { tr / tt } else { Number::ZERO };
             self.mix(omega, &z, one, x)?;
-            if let Some(ending) = self.step(norm(&self.mix(-omega, &t, one, r)?)?, x, true)? {
+            if let Some(ending) = self.step(self.norm(&self.mix(-omega, &t, one, r)?)?, x, true)? {
                 return Ok(ending);
             }
         }
@@ -267,7 +320,7 @@ impl<'k, 'r, 'a, W: Real> Krylov<'k, 'r, 'a, W> {
                     (this.m)(&w, &mut z)?;
                     (this.a)(&z, &mut w)?;
                     this.combine(1.0, &z, 1.0, x)?;
-                    norm(&this.combine(-1.0, &w, 1.0, r)?)
+                    this.norm(&this.combine(-1.0, &w, 1.0, r)?)
                 };
                 if is_last {
                     size = settle(self, x)?;

@@ -4,6 +4,7 @@ mod adjoint;
 mod arrays;
 mod diagnosis;
 mod engine;
+mod entries;
 mod fused;
 mod krylov;
 mod least_squares;

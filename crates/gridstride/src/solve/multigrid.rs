@@ -6,7 +6,7 @@
 use std::fmt;
 use std::mem::swap;
 
-use gridstride_sparse::precondition::{Aggregates, noise, smoother, tentative};
+use gridstride_sparse::precondition::{Aggregates, noise, smoother, spectral_bound, tentative};
 use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling, vectors};
 
 use super::precondition::{Chebyshev, Cycle, Unscaled, with_wide};
@@ -187,7 +187,10 @@ impl Grid {
             let inverse = generalised_inverse(&download(&self.a)?)?.into_device(&stream)?;
             return Ok(Box::new(W::matrix(&inverse.csr, W::TYPE)?));
         }
-        let (mut smoother, bound) = Chebyshev::<W>::new(&self.a, &self.modes, stored, SMOOTHER)?;
+        let bound = Chebyshev::<W>::bound(spectral_bound(&self.a)?, stored);
+        let (a, spare) =
+            (W::scaled(&self.a, &self.modes, stored)?, Buffer::zeros(&stream, self.a.rows())?);
+        let mut smoother = Chebyshev::new(a, bound, SMOOTHER, spare);
         let largest = largest_eigenvalue(&stream, &mut smoother)?.min(bound);
         let Some((coarse, [prolong, restrict])) = self.coarsen(largest, stored)? else {
             return Ok(Box::new(smoother));

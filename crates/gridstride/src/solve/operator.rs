@@ -1,6 +1,7 @@
 //! Linear maps: matrices, preconditioners, and kernels that store no matrix.
 
 use super::Preconditioner;
+use crate::dist::SplitMatrix;
 use crate::sparse::CsrArray;
 use crate::{Buffer, Result, Stream};
 
@@ -26,6 +27,12 @@ pub trait Operator {
     /// Its entries, if it has them. The built-in preconditioners and the narrow precisions need
     /// them.
     fn matrix(&self) -> Option<&CsrArray> {
+        None
+    }
+
+    /// Itself, if it is one rank's rows of a matrix.
+    #[doc(hidden)]
+    fn split(&self) -> Option<&SplitMatrix> {
         None
     }
 

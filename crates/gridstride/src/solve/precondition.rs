@@ -3,11 +3,11 @@
 use std::mem::swap;
 use std::sync::{Mutex, PoisonError};
 
-use gridstride_sparse::precondition::spectral_bound;
-use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling};
+use gridstride_sparse::{Blend, Csr, Multiply, Real, Scaling, complex, vectors};
 
-use super::{Operator, Precision};
-use crate::{Buffer, Result, ScalarType, Stream, check_len};
+use super::entries::Entries;
+use super::{MatrixFree, Operator, Precision};
+use crate::{Buffer, Result, ScalarType, Storage, Stream, check_len};
 
 /// As a preconditioner, the polynomial has this many terms and damps this part of the spectrum.
 const DEGREE: usize = 4;
@@ -23,6 +23,8 @@ pub trait Cycle<W>: Send {
 pub struct Unscaled<W> {
     stream: Stream,
     scaling: Scaling,
+    /// What 1 stands for in the cycle, unless each vector's largest element does.
+    unit: Option<Buffer<f64>>,
     cycle: Mutex<WithVectors<W>>,
 }
 
@@ -35,7 +37,12 @@ impl<W: Real> Unscaled<W> {
             Buffer::zeros(stream, scaling.factors.len())?,
             Buffer::zeros(stream, scaling.factors.len())?,
         ];
-        Ok(Self { stream: stream.clone(), scaling, cycle: Mutex::new((cycle, vectors)) })
+        Ok(Self {
+            stream: stream.clone(),
+            scaling,
+            unit: None,
+            cycle: Mutex::new((cycle, vectors)),
+        })
     }
 }
 
@@ -53,10 +60,13 @@ impl<W: Real> Operator for Unscaled<W> {
         check_len("apply", "y", y.len(), self.size(), "rows")?;
         let (cycle, [b, solution]) =
             &mut *self.cycle.lock().unwrap_or_else(PoisonError::into_inner);
-        let unit = self.scaling.unit(x)?;
-        self.scaling.enter(x, &unit, b)?;
+        let unit: &dyn Storage<f64> = match &self.unit {
+            Some(fixed) => fixed,
+            None => &self.scaling.unit(x)?,
+        };
+        self.scaling.enter(x, unit, b)?;
         cycle.solve(b, solution)?;
-        self.scaling.leave(solution, &unit, false, y)
+        self.scaling.leave(solution, unit, false, y)
     }
 }
 
@@ -70,16 +80,20 @@ pub struct Chebyshev<W> {
 }
 
 impl<W: Real> Chebyshev<W> {
-    /// It takes `degree` steps, at least two, and damps the eigenvalues from `bound / span` to
-    /// `bound`. That bound comes with it.
-    pub fn new(
-        a: &Csr,
-        smooth: &Buffer<f64>,
-        stored: ScalarType,
-        (degree, span): (usize, f64),
-    ) -> Result<(Self, f64)> {
+    /// What bounds the eigenvalues of a matrix that has been rounded, if `exact` does so before.
+    pub fn bound(exact: f64, stored: ScalarType) -> f64 {
         // Rounding moves each entry by less than this share.
-        let bound = spectral_bound(a)? * if stored == ScalarType::BF16 { 1.02 } else { 1.005 };
+        exact * if stored == ScalarType::BF16 { 1.02 } else { 1.005 }
+    }
+
+    /// It takes `degree` steps, at least two, and damps the eigenvalues from `bound / span` to
+    /// `bound`. The `spare` vector fits the matrix.
+    pub fn new(
+        a: Box<dyn Multiply<W>>,
+        bound: f64,
+        (degree, span): (usize, f64),
+        spare: Buffer<W>,
+    ) -> Self {
         let (centre, radius) = (0.5 * (bound + bound / span), 0.5 * (bound - bound / span));
         let (mut steps, mut rho) = (vec![(0.0, centre.recip())], radius / centre);
         while steps.len() < degree {
@@ -87,14 +101,7 @@ impl<W: Real> Chebyshev<W> {
             steps.push((next * rho, 2.0 * next / radius));
             rho = next;
         }
-        Ok((
-            Self {
-                a: W::scaled(a, smooth, stored)?,
-                steps,
-                spare: Buffer::zeros(a.stream(), a.rows())?,
-            },
-            bound,
-        ))
+        Self { a, steps, spare }
     }
 
     /// Improves `x`, with one pass over the matrix for each step.
@@ -156,12 +163,29 @@ macro_rules! with_wide {
 }
 pub(super) use with_wide;
 
-pub fn chebyshev(a: &Csr, precision: Precision) -> Result<Box<dyn Operator>> {
-    let scaling = Scaling::to_unit_diagonal(a)?;
+/// Among several ranks, it is the polynomial of the whole matrix.
+pub fn chebyshev(a: Entries<'_>, precision: Precision) -> Result<Box<dyn Operator>> {
+    let (stream, stored) = (a.inner.stream(), precision.stored());
+    let scaled = a.scaled(Some(a.inverse_diagonal(true)?), false)?;
+    // The ranks need one unit, and would have to meet to find each vector's. A round's are about 1.
+    let unit = a.split.map(|_| {
+        let ones = vectors::filled(stream, a.inner.csr.rows(), 1.0)?;
+        vectors::filled(stream, 1, a.totals.greatest(scaled.scaling.unit(&ones)?.read()?)?)
+    });
+    let (unit, exact) = (unit.transpose()?, scaled.spectral_bound()?);
     with_wide!(precision, W => {
-        let (cycle, _) = Chebyshev::<W>::new(&scaling.of_matrix(a)?, &scaling.of_constant()?, precision.stored(), (DEGREE, SPAN))?;
-        Ok(Box::new(Unscaled::new(a.stream(), scaling, Box::new(cycle))?))
+        let (bound, spare) = (Chebyshev::<W>::bound(exact, stored), Buffer::zeros(stream, a.inner.csr.rows())?);
+        let cycle = Chebyshev::<W>::new(scaled.matrix(stored)?, bound, (DEGREE, SPAN), spare);
+        Ok(Box::new(Unscaled { unit, ..Unscaled::new(stream, { scaled }.scaling, Box::new(cycle))? }))
     })
+}
+
+/// Divides by the diagonal of a complex matrix.
+pub fn complex_jacobi(a: &Csr) -> Result<Box<dyn Operator>> {
+    let part = |row| a.diagonal((row, 0), 2, a.rows() / 2);
+    let (stream, diagonal) = (a.stream().clone(), [part(0)?, part(1)?]);
+    let divide = move |x: &_, y: &mut _| complex::divide(&stream, x, &diagonal, y);
+    Ok(Box::new(MatrixFree::complex(a.stream(), a.rows() / 2, divide)))
 }
 
 pub fn gauss_seidel(a: &Csr, precision: Precision) -> Result<Box<dyn Operator>> {

@@ -6,6 +6,7 @@ use gridstride_sparse::vectors;
 
 use super::diagnosis::{Ending, Evidence};
 use super::{Control, Progress};
+use crate::dist::totals::Totals;
 use crate::{Buffer, Result, Stream};
 
 /// Growth of the residual over its least value. A definite matrix allows the square root of its
@@ -27,6 +28,9 @@ pub type Monitor<'a> = &'a mut dyn FnMut(Progress<'_>) -> Control;
 /// What lasts from round to round.
 pub struct Tally<'a> {
     pub stream: &'a Stream,
+    pub totals: &'a Totals,
+    /// The length of a vector, over all ranks.
+    pub size: usize,
     pub monitor: Monitor<'a>,
     pub control: Control,
     pub evidence: Evidence<'a>,
@@ -40,12 +44,8 @@ impl Tally<'_> {
     /// Tells the monitor. `iterate` makes a copy of `x`.
     pub fn report(&mut self, residual: f64, iterate: &dyn Fn() -> Result<Buffer<f64>>) {
         let (relative_residual, target) = (residual / self.b_norm, self.tolerance / self.b_norm);
-        self.control = (self.monitor)(Progress {
-            iterations: self.iterations,
-            relative_residual,
-            target,
-            iterate,
-        });
+        let progress = Progress { iterations: self.iterations, relative_residual, target, iterate };
+        self.control = self.totals.control((self.monitor)(progress));
     }
 }
 
@@ -91,7 +91,7 @@ impl<'r, 'a> Round<'r, 'a> {
             (start, tally.iterations),
         );
         // Exact arithmetic would finish in as many iterations as there are rows.
-        let patience = 2 * x.len() + 100;
+        let patience = 2 * tally.size + 100;
         Self {
             tally,
             x,

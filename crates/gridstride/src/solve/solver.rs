@@ -7,6 +7,7 @@ use gridstride_sparse::vectors;
 
 use super::diagnosis::{self, Ending, Evidence, Verdict};
 use super::engine::{self, Engine};
+use super::entries::{Entries, totals};
 use super::round::{Round, Tally};
 use super::{
     Control, Info, Method, Operator, Options, Params, Precision, Preconditioner, Progress, Reason,
@@ -49,46 +50,17 @@ pub struct Solver<'a> {
 
 impl<'a> Solver<'a> {
     /// Sets up on the operator's device.
+    ///
+    /// With a [`SplitMatrix`](crate::dist::SplitMatrix), all ranks make the same calls with the same
+    /// options. A custom preconditioner works on this rank's part of a vector.
     pub fn new(a: &'a dyn Operator, options: Options<'a>) -> Result<Self> {
-        let invalid = |problem: String| Err(Error::InvalidArgument(format!("solve: {problem}")));
-        let (stream, size) = (a.stream(), a.size());
-        let m = if let Preconditioner::Custom(m) = options.preconditioner { m } else { a };
-        for (name, operator) in [("matrix", a), ("preconditioner", m)] {
-            if let Some((rows, cols)) =
-                operator.matrix().map(|it| it.shape()).filter(|(rows, cols)| rows != cols)
-            {
-                return invalid(format!(
-                    "the {name} must be square, but has {rows} rows and {cols} columns"
-                ));
-            }
-        }
-        if m.size() != size || m.stream().device() != stream.device() {
-            let describe = |it: &dyn Operator| {
-                format!("{} real elements on {}", it.size(), it.stream().device())
-            };
-            return invalid(format!(
-                "the matrix takes {}, but the preconditioner {}",
-                describe(a),
-                describe(m)
-            ));
-        }
-        if options.restart == 0 {
-            return invalid("restart must be at least 1".to_owned());
-        }
-        if !matches!(stream.device(), DeviceId::Cuda(_)) {
-            // Each would be granted alone, and the process killed when it came to use them.
-            let basis = if options.method == Method::Gmres { options.restart.min(size) } else { 0 };
-            let entries = a.matrix().map_or(0, |it| it.csr.nnz());
-            cpu::check_memory(
-                8 * ((VECTORS + basis) as u128 * size as u128 + 2 * entries as u128),
-            )?;
-        }
-        let (engine, precision) = engine::set_up(a, options)?;
-        let vectors = [
-            Buffer::zeros(stream, size)?,
-            Buffer::zeros(stream, size)?,
-            Buffer::zeros(stream, size)?,
-        ];
+        let (stream, size, group) = (a.stream(), a.size(), &totals(a).group);
+        let Options { method, precision, preconditioner, restart } = options;
+        let choices = format!("{method} in {precision} with {preconditioner}, restart {restart}");
+        group.concur("solve", check(a, options).map(|()| ((), choices)))?;
+        let (engine, precision) = group.agree(engine::set_up(a, options))?;
+        let vector = || Buffer::zeros(stream, size);
+        let vectors = group.agree((|| Result::<_>::Ok([vector()?, vector()?, vector()?]))())?;
         Ok(Self { a, options: options.precision(precision), engine: Some(engine), vectors })
     }
 
@@ -121,18 +93,23 @@ impl<'a> Solver<'a> {
         mut monitor: impl FnMut(Progress<'_>) -> Control,
     ) -> Result<Info> {
         let (stream, size) = (self.a.stream(), self.a.size());
-        check_len("solve", "b", b.len(), size, "rows")?;
-        check_len("solve", "x", x.len(), size, "columns")?;
-        params.check()?;
-        let b_norm = vector::norm(stream, b)?;
+        let (totals, whole) = (totals(self.a), whole_size(self.a));
+        let checked = check_len("solve", "b", b.len(), size, "rows")
+            .and_then(|()| check_len("solve", "x", x.len(), size, "columns"))
+            .and_then(|()| params.check());
+        totals.group.concur("solve", checked.map(|()| ((), format!("{params:?}"))))?;
+        totals.restart();
+        let b_norm = totals.norm(vector::norm(stream, b)?)?;
         let tally = Tally {
             stream,
+            totals,
+            size: whole,
             monitor: &mut monitor,
             control: Control::Continue,
-            evidence: Evidence::new(self.a.matrix(), self.options.method),
+            evidence: Evidence::new(self.a, self.options.method),
             b_norm,
             tolerance: (params.rtol * b_norm).max(params.atol).min(f64::MAX),
-            limit: params.limit(size),
+            limit: params.limit(whole),
             iterations: 0,
         };
         self.run(b, x, tally, params.keeps_last)
@@ -151,7 +128,7 @@ impl<'a> Solver<'a> {
         }
         let mut residual = true_residual(a, b, x, &mut self.vectors[0])?;
         if !(residual.is_finite() && tally.b_norm.is_finite()) {
-            let verdict = match diagnosis::non_finite(a.matrix(), b, x)? {
+            let verdict = match diagnosis::non_finite(a, b, x)? {
                 Some(verdict) => verdict,
                 None => tally.evidence.verdict(Ending::Breakdown, f64::NAN)?,
             };
@@ -209,7 +186,8 @@ impl<'a> Solver<'a> {
         let (stream, [r, x, best]) = (self.a.stream(), &mut self.vectors);
         let engine = match &mut self.engine {
             Some(engine) => engine,
-            missing => missing.insert(engine::set_up(self.a, self.options)?.0),
+            missing => missing
+                .insert(round.tally.totals.group.agree(engine::set_up(self.a, self.options))?.0),
         };
         vectors::scale(stream, unit.recip(), r)?;
         vectors::fill(stream, 0.0, x)?;
@@ -247,7 +225,7 @@ impl<'a> Solver<'a> {
         let failure = failure.as_ref();
         Info {
             reason: failure.map_or(Reason::Converged, Verdict::reason),
-            detail: failure.map(|it| it.detail(self.options, self.a.size())),
+            detail: failure.map(|it| it.detail(self.options, tally.size)),
             alternative: failure.and_then(|it| it.alternative(self.options.method)),
             iterations: tally.iterations,
             relative_residual: if residual == 0.0 { 0.0 } else { residual / tally.b_norm },
@@ -256,9 +234,49 @@ impl<'a> Solver<'a> {
     }
 }
 
+/// Fails unless a solver can be set up so.
+fn check(a: &dyn Operator, options: Options<'_>) -> Result<()> {
+    let invalid = |problem: String| Err(Error::InvalidArgument(format!("solve: {problem}")));
+    let (stream, size) = (a.stream(), a.size());
+    let m = if let Preconditioner::Custom(m) = options.preconditioner { m } else { a };
+    for (name, operator) in [("matrix", a), ("preconditioner", m)] {
+        if let Some((rows, cols)) =
+            operator.matrix().map(|it| it.shape()).filter(|(rows, cols)| rows != cols)
+        {
+            return invalid(format!(
+                "the {name} must be square, but has {rows} rows and {cols} columns"
+            ));
+        }
+    }
+    if m.size() != size || m.stream().device() != stream.device() {
+        let describe =
+            |it: &dyn Operator| format!("{} real elements on {}", it.size(), it.stream().device());
+        return invalid(format!(
+            "the matrix takes {}, but the preconditioner {}",
+            describe(a),
+            describe(m)
+        ));
+    }
+    if options.restart == 0 {
+        return invalid("restart must be at least 1".to_owned());
+    }
+    if matches!(stream.device(), DeviceId::Cuda(_)) {
+        return Ok(());
+    }
+    // Each would be granted alone, and the process killed when it came to use them.
+    let basis = if options.method == Method::Gmres { options.restart.min(size) } else { 0 };
+    let entries = Entries::of(a).map_or(0, |it| it.inner.csr.nnz());
+    cpu::check_memory(8 * ((VECTORS + basis) as u128 * size as u128 + 2 * entries as u128))
+}
+
+/// The length of a vector, over all ranks.
+fn whole_size(a: &dyn Operator) -> usize {
+    a.split().map_or(a.size(), |it| it.shape().0 * it.parts())
+}
+
 /// Sets `r` to `b - a x`, and returns its norm. A NaN counts as infinite, so that it loses every
 /// comparison.
-fn true_residual(
+pub(super) fn true_residual(
     a: &dyn Operator,
     b: &Buffer<f64>,
     x: &Buffer<f64>,
@@ -266,17 +284,19 @@ fn true_residual(
 ) -> Result<f64> {
     /// Above this, the squares that underflowed cannot have mattered.
     const TRUSTED: f64 = 1e-280;
-    let squares = match a.matrix() {
-        Some(matrix) => matrix.csr.residual(b, x, r)?,
-        None => a
+    let own = match (a.split(), a.matrix()) {
+        (Some(split), _) => split.residual(b, x, r)?,
+        (_, Some(matrix)) => matrix.csr.residual(b, x, r)?,
+        _ => a
             .apply(x, r)
             .and_then(|()| vectors::combine(a.stream(), (1.0, b), (-1.0, r)))?
             .read()?,
     };
+    let [squares] = totals(a).sum([own])?;
     let norm = if (TRUSTED..f64::INFINITY).contains(&squares) {
         squares.sqrt()
     } else {
-        vector::norm(a.stream(), r)?
+        totals(a).norm(vector::norm(a.stream(), r)?)?
     };
     Ok(norm.min(f64::INFINITY))
 }

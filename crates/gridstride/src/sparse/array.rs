@@ -76,7 +76,7 @@ impl CsrMatrix {
 }
 
 impl CsrArray {
-    pub(super) fn new(csr: Csr, dtype: DType) -> Self {
+    pub(crate) fn new(csr: Csr, dtype: DType) -> Self {
         Self { csr, dtype, layouts: Arc::default(), tracked: None }
     }
 

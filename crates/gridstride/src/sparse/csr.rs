@@ -126,6 +126,34 @@ impl CsrMatrix {
         Self::from_parts(shape, offsets, columns, values)
     }
 
+    /// Takes the `(column, value)` that `row` gives for each row.
+    pub(crate) fn from_rows<R: ExactSizeIterator<Item = (usize, f64)>>(
+        shape: (usize, usize),
+        row: impl Fn(usize) -> R,
+    ) -> Result<Self> {
+        fn collect<I: SparseIndex>(
+            (shape, count): ((usize, usize), usize),
+            rows: impl Iterator<Item: Iterator<Item = (usize, f64)>>,
+        ) -> Result<CsrMatrix> {
+            let mut offsets = cpu::reserved_vec::<I>(shape.0 + 1)?;
+            let (mut columns, mut values) = (cpu::reserved_vec(count)?, cpu::reserved_vec(count)?);
+            offsets.push(I::ZERO);
+            for row in rows {
+                row.for_each(|(column, value)| {
+                    columns.push(column.cast());
+                    values.push(value);
+                });
+                offsets.push(values.len().cast());
+            }
+            CsrMatrix::from_parts(shape, offsets, columns, values)
+        }
+        let count = (0..shape.0).map(|it| row(it).len()).sum();
+        match fits_narrow(shape.1, count) {
+            true => collect::<u32>((shape, count), (0..shape.0).map(row)),
+            false => collect::<u64>((shape, count), (0..shape.0).map(row)),
+        }
+    }
+
     /// The numbers of rows and of columns.
     pub fn shape(&self) -> (usize, usize) {
         with_csr!(self, csr => (csr.rows(), csr.cols()))

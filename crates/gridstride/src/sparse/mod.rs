@@ -8,6 +8,7 @@ mod indexed;
 pub mod models;
 pub(crate) mod planes;
 mod properties;
+mod share;
 mod tracking;
 
 pub use array::CsrArray;
@@ -15,3 +16,4 @@ pub(crate) use array::download;
 pub use csr::CsrMatrix;
 pub use indexed::SparseIndex;
 pub use properties::Asymmetry;
+pub use share::Share;

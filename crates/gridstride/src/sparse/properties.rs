@@ -66,6 +66,15 @@ impl CsrMatrix {
         cpu::install(|| all.min_by(|a, b| b.size.total_cmp(&a.size)))
     }
 
+    /// The row, the column and the value of the first entry that is not finite.
+    pub(crate) fn first_non_finite(&self) -> Option<(usize, usize, Complex<f64>)> {
+        let mut parts = self.values().iter().chain(self.imaginary().unwrap_or_default());
+        parts.find(|it| !it.is_finite())?;
+        let mut entries =
+            self.entries().map(|(row, column, _)| (row, column, self.get_complex(row, column)));
+        entries.find(|(.., value)| !value.is_finite())
+    }
+
     /// The real part of the sum of the entries.
     pub fn sum(&self) -> f64 {
         compensated_sum(self.values().iter().copied())

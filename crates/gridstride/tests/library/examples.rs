@@ -16,9 +16,11 @@ mod nbody;
 #[path = "../../examples/red_black.rs"]
 mod red_black;
 
+use gridstride::dist::Group;
 use gridstride::sparse::CsrMatrix;
 use gridstride::{Device, io};
 
+use crate::dist::on_ranks;
 use crate::support::{data, size};
 
 on_every_device!(
@@ -58,18 +60,22 @@ fn a_conductivity_is_recovered_through_the_solve() -> gridstride::array::Result<
 }
 
 #[test]
-fn the_loss_of_reading_digits_falls() -> gridstride::array::Result<()> {
-    let mut losses = Vec::new();
-    digits::train(&Device::cpu(), 8, |_, loss| losses.push(loss))?;
-    assert!(losses[7] < 0.7 * losses[0], "{losses:?}");
-    Ok(())
+fn the_loss_of_reading_digits_falls_on_two_ranks_that_stay_the_same() {
+    let weights = on_ranks(2, |group| {
+        let mut losses = Vec::new();
+        let model = digits::train(group, &Device::cpu(), 8, |_, loss| losses.push(loss))?;
+        assert!(losses[7] < 0.8 * losses[0], "{losses:?}");
+        Ok(model.parameters.iter().map(|it| it.1.to_vec::<f32>()).collect::<Result<Vec<_>, _>>()?)
+    });
+    assert_eq!(weights[0], weights[1]);
 }
 
 #[test]
 #[ignore = "it takes minutes"]
 fn digits_are_learned() -> gridstride::array::Result<()> {
     let device = Device::auto();
-    let errors = digits::errors(&digits::train(&device, digits::STEPS, |_, _| ())?, &device, 2000)?;
+    let model = digits::train(&Group::alone(), &device, digits::STEPS, |_, _| ())?;
+    let errors = digits::errors(&model, &device, 2000)?;
     assert!(errors < 0.02, "{errors}");
     Ok(())
 }

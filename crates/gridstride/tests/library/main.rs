@@ -9,6 +9,7 @@ mod autograd;
 mod checker;
 mod ctc;
 mod device_team;
+mod dist;
 mod elements;
 mod examples;
 mod faults;

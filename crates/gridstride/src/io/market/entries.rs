@@ -53,7 +53,17 @@ pub fn read<I: SparseIndex>(
     lines: &mut Lines<'_>,
     header: &Header,
 ) -> Result<Vec<Piece<I>>, FileError> {
-    let (mut pieces, mut seen) = (Vec::new(), Seen { lines: lines.number, ..Seen::default() });
+    let mut pieces = Vec::new();
+    for_each(lines, header, &mut |piece| pieces.push(piece)).map(|()| pieces)
+}
+
+/// The same, but `take` gets each piece in turn.
+pub fn for_each<I: SparseIndex>(
+    lines: &mut Lines<'_>,
+    header: &Header,
+    take: &mut dyn FnMut(Piece<I>),
+) -> Result<(), FileError> {
+    let mut seen = Seen { lines: lines.number, ..Seen::default() };
     let (mut block, mut next) = (Vec::new(), Vec::new());
     let mut outcome = lines.read_block(&mut block);
     loop {
@@ -83,7 +93,7 @@ pub fn read<I: SparseIndex>(
                 return Err(lines.error_on(line, problem));
             };
             seen = both;
-            pieces.push(piece);
+            take(piece);
         }
         outcome
             .map_err(|error| lines.error_on(seen.lines + 1, format!("cannot read on: {error}")))?;
@@ -93,7 +103,7 @@ pub fn read<I: SparseIndex>(
     }
     let Header { entries: promised, size_line, .. } = *header;
     match seen.entries {
-        found if found == promised => Ok(pieces),
+        found if found == promised => Ok(()),
         found => Err(lines.error_on(
             seen.lines,
             format!("{promised} entries promised, {found} found (the size is on line {size_line})"),

@@ -86,6 +86,11 @@ impl Symmetry {
         }
     }
 
+    /// What the real or the imaginary `plane` of an entry is multiplied by across the diagonal.
+    pub(super) fn sign(self, plane: usize) -> f64 {
+        if matches!((self, plane), (Self::Skew, _) | (Self::Hermitian, 1)) { -1.0 } else { 1.0 }
+    }
+
     /// The places that an array stores, in their order.
     pub(super) fn places(
         self,
@@ -107,7 +112,8 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn read(lines: &mut Lines<'_>) -> Result<Self, FileError> {
+    /// The matrix is going to be held in so many `shares`.
+    pub fn read(lines: &mut Lines<'_>, shares: usize) -> Result<Self, FileError> {
         let (format, field, symmetry) = read_banner(lines)?;
         if !lines.advance_to_data()? {
             return Err(lines.error("the file ends before its size line"));
@@ -137,7 +143,7 @@ impl Header {
             )));
         }
         let least_bytes = entries.saturating_mul(12).saturating_add(rows as u128 * 4);
-        if cpu::check_memory(least_bytes).is_err() {
+        if cpu::check_memory(least_bytes / shares as u128).is_err() {
             return Err(lines.error(format!(
                 "{rows} rows and {entries} entries do not fit in this machine's memory"
             )));

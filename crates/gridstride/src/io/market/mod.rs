@@ -13,6 +13,7 @@ use lines::Lines;
 pub use write::{MarketOptions, write_market};
 
 use super::FileError;
+use super::share::Visitor;
 use crate::sparse::{CsrMatrix, SparseIndex};
 
 /// A matrix, and how its file stored it.
@@ -26,7 +27,7 @@ pub struct MatrixFile {
 }
 
 pub(super) fn read(lines: &mut Lines<'_>) -> Result<MatrixFile, FileError> {
-    let header = Header::read(lines)?;
+    let header = Header::read(lines, 1)?;
     let matrix = match u32::try_from(header.shape.0.max(header.shape.1)) {
         Ok(_) => assemble(&entries::read::<u32>(lines, &header)?, &header),
         Err(_) => assemble(&entries::read::<u64>(lines, &header)?, &header),
@@ -35,6 +36,36 @@ pub(super) fn read(lines: &mut Lines<'_>) -> Result<MatrixFile, FileError> {
         matrix: matrix.map_err(|error| lines.error_on(header.size_line, error))?,
         format: header.format,
     })
+}
+
+/// Shows each entry to a `visitor`, also those that are implied. It keeps one of so many `shares`.
+pub(super) fn visit(
+    lines: &mut Lines<'_>,
+    shares: usize,
+    visitor: &mut dyn Visitor,
+) -> Result<(), FileError> {
+    let header = Header::read(lines, shares)?;
+    let Header { shape, symmetry, format, field, size_line, .. } = header;
+    visitor
+        .start(shape, field == Field::Complex)
+        .map_err(|error| lines.error_on(size_line, error))?;
+    let mut in_array = symmetry.places(shape);
+    entries::for_each::<u64>(lines, &header, &mut |piece| {
+        let mut listed = piece.places.iter().map(|it| (it[0] as usize, it[1] as usize));
+        let places: &mut dyn Iterator<Item = _> =
+            if format == Format::Array { &mut in_array } else { &mut listed };
+        for ((k, real), (row, column)) in piece.planes[0].iter().enumerate().zip(places) {
+            let value = [*real, piece.planes[1].get(k).copied().unwrap_or(0.0)];
+            visitor.entry(row, column, value);
+            if symmetry != Symmetry::General && row != column {
+                visitor.entry(column, row, [0, 1].map(|plane| symmetry.sign(plane) * value[plane]));
+            }
+        }
+    })?;
+    if (format, symmetry) == (Format::Array, Symmetry::Skew) {
+        (0..shape.0).for_each(|row| visitor.entry(row, row, [0.0; 2]));
+    }
+    Ok(())
 }
 
 fn assemble<I: SparseIndex>(pieces: &[Piece<I>], header: &Header) -> crate::Result<CsrMatrix> {
@@ -67,10 +98,7 @@ fn mirrored(
     symmetry: Symmetry,
     plane: usize,
 ) -> impl Iterator<Item = (usize, usize, f64)> + Clone {
-    let sign = match (symmetry, plane) {
-        (Symmetry::Skew, _) | (Symmetry::Hermitian, 1) => -1.0,
-        _ => 1.0,
-    };
+    let sign = symmetry.sign(plane);
     let implied = (symmetry != Symmetry::General).then(|| stored.clone()).into_iter().flatten();
     stored.chain(
         implied

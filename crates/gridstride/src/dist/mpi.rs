@@ -1,0 +1,168 @@
+//! MPI, through the `mpi` crate.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use mpi::collective::SystemOperation;
+use mpi::environment::{self, Threading, Universe};
+use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{AsRaw, Communicator as _, Equivalence};
+
+use super::{Communicator, Pattern, Place, Reduction, Request, Transfer, Word};
+use crate::{Error, Result};
+
+/// The ranks of an MPI communicator. It needs the cargo feature `mpi`.
+///
+/// It talks on a duplicate, so its messages never meet the program's own. A failure of MPI itself
+/// ends the job.
+pub struct Mpi {
+    comm: SimpleCommunicator,
+    place: Place,
+    /// If this has started MPI, it also ends it, after the communicator has gone.
+    universe: Option<Universe>,
+}
+
+// SAFETY: MPI takes calls from any thread, one at a time, as `new` has checked and `turn` sees to.
+unsafe impl Send for Mpi {}
+// SAFETY: as above.
+unsafe impl Sync for Mpi {}
+
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Mpi {
+    /// All ranks of the job. Unless MPI has been started, this starts it, and ends it when dropped.
+    pub fn world() -> Result<Self> {
+        if environment::is_finalized() {
+            return Err(Error::Communication("dist: MPI has ended, and cannot start again".into()));
+        }
+        let universe = mpi::initialize_with_threading(Threading::Serialized).map(|it| it.0);
+        let mut world = Self::new(&SimpleCommunicator::world())?;
+        world.universe = universe;
+        Ok(world)
+    }
+
+    /// The ranks of `comm`, in a program that has started MPI with `Threading::Serialized` or more.
+    /// It must be dropped before MPI ends.
+    pub fn new(comm: &SimpleCommunicator) -> Result<Self> {
+        let _turn = turn();
+        if environment::threading_support() < Threading::Serialized {
+            let advice = "dist: start MPI with `Threading::Serialized` or more";
+            return Err(Error::Communication(advice.into()));
+        }
+        let (comm, machine) = (comm.duplicate(), comm.split_shared(comm.rank()));
+        let [rank, size, local_rank, local_size] =
+            [comm.rank(), comm.size(), machine.rank(), machine.size()].map(|it| it as usize);
+        Ok(Self { comm, place: Place { rank, size, local_rank, local_size }, universe: None })
+    }
+}
+
+fn datatype(word: Word) -> ffi::MPI_Datatype {
+    match word {
+        Word::U8 => u8::equivalent_datatype(),
+        Word::I32 => i32::equivalent_datatype(),
+        Word::U32 => u32::equivalent_datatype(),
+        Word::I64 => i64::equivalent_datatype(),
+        Word::U64 => u64::equivalent_datatype(),
+        Word::F32 => f32::equivalent_datatype(),
+        Word::F64 => f64::equivalent_datatype(),
+    }
+    .as_raw()
+}
+
+fn operation(reduction: Reduction) -> ffi::MPI_Op {
+    match reduction {
+        Reduction::Sum => SystemOperation::sum(),
+        Reduction::Min => SystemOperation::min(),
+        Reduction::Max => SystemOperation::max(),
+    }
+    .as_raw()
+}
+
+fn check(status: c_int) -> Result<()> {
+    match status {
+        0 => Ok(()),
+        _ => Err(Error::Communication(format!("dist: MPI failed with the error {status}"))),
+    }
+}
+
+impl Communicator for Mpi {
+    fn place(&self) -> Place {
+        self.place
+    }
+
+    // The crate's own requests borrow their memory for a scope, which these outlive.
+    unsafe fn start(&self, transfer: &Transfer<'_>) -> Result<Request<'_>> {
+        let _turn = turn();
+        let (comm, ty, mut requests) = (self.comm.as_raw(), datatype(transfer.word), Vec::new());
+        let (from, to) = (transfer.sent.cast::<c_void>(), transfer.received.cast::<c_void>());
+        let mut post = |call: &dyn Fn(*mut ffi::MPI_Request) -> c_int| {
+            let mut request = MaybeUninit::uninit();
+            // SAFETY: a call that succeeds writes its request.
+            check(call(request.as_mut_ptr()))
+                .map(|()| requests.push(unsafe { request.assume_init() }))
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match transfer.pattern {
+                Pattern::AllReduce { count, reduction } => post(&|request| {
+                    let (count, op) = (count as c_int, operation(reduction));
+                    ffi::MPI_Iallreduce(ffi::RSMPI_IN_PLACE, to, count, ty, op, comm, request)
+                })?,
+                Pattern::Broadcast { count, root } => post(&|request| {
+                    ffi::MPI_Ibcast(to, count as c_int, ty, root as c_int, comm, request)
+                })?,
+                Pattern::AllGather { count } => post(&|request| {
+                    let count = count as c_int;
+                    ffi::MPI_Iallgather(from, count, ty, to, count, ty, comm, request)
+                })?,
+                Pattern::ReduceScatter { count, reduction } => post(&|request| {
+                    let (count, op) = (count as c_int, operation(reduction));
+                    ffi::MPI_Ireduce_scatter_block(from, to, count, ty, op, comm, request)
+                })?,
+                Pattern::Exchange { sends, receives } => {
+                    for it in receives {
+                        let (to, count, peer) = (transfer.target(it), it.count as _, it.peer as _);
+                        post(&|request| {
+                            ffi::MPI_Irecv(to.cast(), count, ty, peer, 0, comm, request)
+                        })?;
+                    }
+                    for it in sends {
+                        let (from, count, peer) =
+                            (transfer.source(it), it.count as _, it.peer as _);
+                        post(&|request| {
+                            ffi::MPI_Isend(from.cast(), count, ty, peer, 0, comm, request)
+                        })?;
+                    }
+                }
+            }
+        }
+        Ok(Box::new(move || {
+            let (_turn, count, mut is_done) = (turn(), requests.len() as c_int, 0);
+            // SAFETY: the requests are ours.
+            let status = unsafe {
+                ffi::MPI_Testall(
+                    count,
+                    requests.as_mut_ptr(),
+                    &mut is_done,
+                    ffi::RSMPI_STATUSES_IGNORE,
+                )
+            };
+            check(status).map(|()| is_done != 0)
+        }))
+    }
+}
+
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        // Ending MPI would wait for ranks that are waiting for this one.
+        if thread::panicking() {
+            self.comm.abort(1);
+        }
+    }
+}
