@@ -1,7 +1,7 @@
 //! MPI, through the `mpi` crate.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -101,6 +101,8 @@ impl Communicator for Mpi {
         let _turn = turn();
         let (comm, ty, mut requests) = (self.comm.as_raw(), datatype(transfer.word), Vec::new());
         let (from, to) = (transfer.sent.cast::<c_void>(), transfer.received.cast::<c_void>());
+        // The crate has no `MPI_IN_PLACE`. This copy is freed only when the transfer has ended.
+        let mut terms = ManuallyDrop::new(Vec::<u64>::new());
         let mut post = |call: &dyn Fn(*mut ffi::MPI_Request) -> c_int| {
             let mut request = MaybeUninit::uninit();
             // SAFETY: a call that succeeds writes its request.
@@ -110,10 +112,13 @@ impl Communicator for Mpi {
         // SAFETY: the caller's promise.
         unsafe {
             match transfer.pattern {
-                Pattern::AllReduce { count, reduction } => post(&|request| {
+                Pattern::AllReduce { count, reduction } => {
+                    terms.reserve_exact(transfer.received.len().div_ceil(size_of::<u64>()));
+                    let from = terms.as_mut_ptr().cast::<c_void>();
+                    from.copy_from_nonoverlapping(to, transfer.received.len());
                     let (count, op) = (count as c_int, operation(reduction));
-                    ffi::MPI_Iallreduce(ffi::RSMPI_IN_PLACE, to, count, ty, op, comm, request)
-                })?,
+                    post(&|request| ffi::MPI_Iallreduce(from, to, count, ty, op, comm, request))?;
+                }
                 Pattern::Broadcast { count, root } => post(&|request| {
                     ffi::MPI_Ibcast(to, count as c_int, ty, root as c_int, comm, request)
                 })?,
@@ -153,6 +158,9 @@ impl Communicator for Mpi {
                     ffi::RSMPI_STATUSES_IGNORE,
                 )
             };
+            if is_done != 0 {
+                *terms = Vec::new();
+            }
             check(status).map(|()| is_done != 0)
         }))
     }
