@@ -34,6 +34,15 @@ def test_matmul(device, dtype):
             same(x @ y, a @ b)
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(700, 600), (300, 500), (130, 500), (257, 130), (129, 65), (1, 700)]
+)
+def test_products_in_tiles_of_each_size(rows, columns):
+    rng = np.random.default_rng(1)
+    a, b = (rng.integers(-9, 9, it).astype("float32") for it in [(2, rows, 40), (2, 40, columns)])
+    same(gs.asarray(a) @ gs.asarray(b), a @ b)
+
+
 def test_products_keep_their_digits(fast_device):
     x = gs.full((300, 300), 1 + 2**-14, dtype=gs.float32, device=fast_device)
     same(x @ gs.eye(300, dtype=gs.float32, device=fast_device), host(x))

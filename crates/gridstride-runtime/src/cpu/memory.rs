@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use memmap2::MmapMut;
 
+use super::pool;
 use crate::{DeviceId, Error, Result};
 
 /// A cache line, on which every buffer starts.
@@ -130,7 +131,7 @@ impl HostMemory {
 }
 
 fn keep(mapping: MmapMut) {
-    let room = (memory_size() / SPARE_LIMITS.0) as usize;
+    let room = (memory_size() / SPARE_LIMITS.0) as usize / pool::processes();
     let (Ok(mut spare), true) = (SPARE.try_lock(), mapping.len() <= room) else { return };
     spare.push(mapping);
     while spare.len() > SPARE_LIMITS.1 || spare.iter().map(|it| it.len()).sum::<usize>() > room {

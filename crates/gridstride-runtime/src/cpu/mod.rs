@@ -5,6 +5,7 @@ pub(crate) mod formula;
 #[cfg(target_arch = "x86_64")]
 pub mod fused;
 mod halves;
+mod help;
 mod memory;
 mod pool;
 mod scan;
@@ -17,11 +18,12 @@ pub use accumulator::{Accumulator, STRETCH};
 pub(crate) use halves::convert;
 pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
 pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
-pub use pool::{install, share_cores};
+pub use pool::{install, share_machine};
 pub use scan::scan_in_place;
 use schedule::catch;
 pub(crate) use schedule::{Split, launch, launch_team};
 pub use schedule::{for_each_job, team_reduce};
+pub(crate) use simd::prefetch;
 pub use simd::vectorised;
 pub(crate) use workers::{Worker, run_tiles};
 

@@ -8,17 +8,30 @@ use std::{env, ptr, thread};
 use gridstride_lang::fault;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::help::Helpers;
 use crate::{Error, Result, fork};
 
 const MAX_THREADS: usize = 4096;
 
 struct Pool {
-    threads: ThreadPool,
+    helpers: Helpers,
     generation: usize,
 }
 
 /// Never freed, and behind no lock that a `fork` could leave held.
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+
+static PROCESSES: AtomicUsize = AtomicUsize::new(1);
+
+/// Leaves room for so many `processes` on this machine: in the memory that is kept for reuse, and in
+/// the size of the pool, if that is still open.
+pub fn share_machine(processes: usize) {
+    PROCESSES.fetch_max(processes, Ordering::Relaxed);
+}
+
+pub(super) fn processes() -> usize {
+    PROCESSES.load(Ordering::Relaxed)
+}
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
@@ -31,15 +44,10 @@ pub fn is_worker() -> bool {
 
 /// The size of the pool.
 pub fn threads() -> Result<usize> {
-    share_cores(1)
-}
-
-/// The same. If that is still open, it leaves room for so many `processes` on this machine.
-pub fn share_cores(processes: usize) -> Result<usize> {
     // Behind no lock: finding it out takes long enough for another thread to `fork` meanwhile.
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     if THREADS.load(Ordering::Relaxed) == 0 {
-        let wanted = wanted_threads(processes)?;
+        let wanted = wanted_threads()?;
         _ = THREADS.compare_exchange(0, wanted, Ordering::Relaxed, Ordering::Relaxed);
     }
     Ok(THREADS.load(Ordering::Relaxed))
@@ -54,10 +62,10 @@ fn online_cores() -> Option<usize> {
     None
 }
 
-fn wanted_threads(processes: usize) -> Result<usize> {
+fn wanted_threads() -> Result<usize> {
     let Some(text) = env::var_os("GRIDSTRIDE_THREADS").filter(|text| !text.is_empty()) else {
         let allowed = thread::available_parallelism().map_or(1, NonZero::get);
-        return Ok((online_cores().unwrap_or(allowed) / processes.max(1)).clamp(1, allowed));
+        return Ok((online_cores().unwrap_or(allowed) / processes()).clamp(1, allowed));
     };
     let count = text.to_str().and_then(|text| text.trim().parse().ok());
     count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
@@ -72,15 +80,16 @@ pub fn install<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R> {
     Ok(pool()?.install(work))
 }
 
-pub(super) fn pool() -> Result<&'static ThreadPool> {
+pub(super) fn pool() -> Result<&'static Helpers> {
     let generation = fork::generation();
     loop {
         let known = POOL.load(Ordering::Acquire);
         // SAFETY: a published pool is never freed.
         if let Some(pool) = unsafe { known.as_ref() }.filter(|it| it.generation == generation) {
-            return Ok(&pool.threads);
+            return Ok(&pool.helpers);
         }
-        let fresh = Box::into_raw(Box::new(Pool { threads: start_threads()?, generation }));
+        let helpers = Helpers::new(start_threads()?);
+        let fresh = Box::into_raw(Box::new(Pool { helpers, generation }));
         if POOL.compare_exchange(known, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
             // SAFETY: another thread was first, so this pool was never published.
             drop(unsafe { Box::from_raw(fresh) });

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use gridstride_lang::reducer::Reducer;
 use gridstride_lang::{Element, fault};
-use rayon::ThreadPool;
 
+use super::help::Helpers;
 use super::pool;
 use super::simd::vectorised;
 use crate::{Error, Result, guest};
@@ -19,6 +19,8 @@ use crate::{Error, Result, guest};
 const ALWAYS_PARALLEL: usize = 1 << 17;
 /// Fewer start on the calling thread, and get help once they will take, or have taken, this long.
 const PATIENCE: Duration = Duration::from_micros(50);
+/// The most pieces that are shared out at once, since each needs room for its value.
+const MOST_SHARED: usize = 1 << 14;
 /// The least work for which a team, whose members meet again and again, is more than one thread.
 const TEAM_PARALLEL: usize = 1 << 17;
 
@@ -46,8 +48,8 @@ struct Tree<'a, V> {
     combine: &'a (dyn Fn(V, V) -> V + Sync),
     /// The first piece's value, if it has been run.
     first: Option<V>,
-    /// The pool to move to, and when.
-    help: Option<(&'static ThreadPool, Instant)>,
+    /// The pool to ask for help, and when.
+    help: Option<(&'static Helpers, Instant)>,
 }
 
 impl<V: Element> Tree<'_, V> {
@@ -55,14 +57,37 @@ impl<V: Element> Tree<'_, V> {
         if range.len() <= self.piece {
             return self.first.filter(|_| range.start == 0).unwrap_or_else(|| (self.leaf)(range));
         }
-        let middle = range.start + range.len().div_ceil(self.piece) / 2 * self.piece;
+        let pieces = range.len().div_ceil(self.piece);
+        let middle = range.start + pieces / 2 * self.piece;
         let (left, right) = (|| self.run(range.start..middle), || self.run(middle..range.end));
         let (left, right) = match self.help {
             _ if pool::is_worker() => rayon::join(left, right),
-            Some((pool, due)) if Instant::now() >= due => pool.join(left, right),
+            Some((pool, due)) if pieces <= MOST_SHARED && Instant::now() >= due => {
+                let values = self.room(&range);
+                pool.share(pieces, &|k| self.run_piece(&range, k, &values));
+                return self.combined(range, &values);
+            }
             _ => (left(), right()),
         };
         (self.combine)(left, right)
+    }
+
+    /// Room for the value of each piece of `range`.
+    fn room(&self, range: &Range<usize>) -> Vec<OnceLock<V>> {
+        Vec::from_iter((0..range.len().div_ceil(self.piece)).map(|_| OnceLock::new()))
+    }
+
+    fn run_piece(&self, range: &Range<usize>, number: usize, values: &[OnceLock<V>]) {
+        let start = range.start + number * self.piece;
+        _ = values[number].set(self.run(start..range.end.min(start + self.piece)));
+    }
+
+    /// What `run` gives, from the values of all pieces.
+    fn combined(&self, range: Range<usize>, values: &[OnceLock<V>]) -> V {
+        let (first, piece) = (range.start, self.piece);
+        let leaf =
+            |it: Range<usize>| *values[(it.start - first) / piece].get().expect("it has run");
+        Tree { leaf: &leaf, help: None, ..*self }.run(range)
     }
 
     fn launch(mut self, kernel: &'static str, Split { len, weight, .. }: Split) -> Result<V> {
@@ -87,15 +112,11 @@ impl<V: Element> Tree<'_, V> {
 
     /// In an operator library, the host's threads run the pieces.
     fn run_on_host(&self, call: guest::Call, len: usize, weight: usize) -> Result<V> {
-        let piece = self.piece;
-        let values = Vec::from_iter((0..len.div_ceil(piece)).map(|_| OnceLock::new()));
-        call.for_each(values.len(), piece.saturating_mul(weight), &|numbers| {
-            for k in numbers {
-                _ = values[k].set((self.leaf)(k * piece..len.min((k + 1) * piece)));
-            }
+        let values = self.room(&(0..len));
+        call.for_each(values.len(), self.piece.saturating_mul(weight), &|numbers| {
+            numbers.for_each(|k| self.run_piece(&(0..len), k, &values));
         })?;
-        let leaf = |range: Range<usize>| *values[range.start / piece].get().expect("it has run");
-        Ok(Tree { leaf: &leaf, ..*self }.run(0..len))
+        Ok(self.combined(0..len, &values))
     }
 }
 

@@ -99,15 +99,12 @@ pub fn run_tiles(
         }
     };
     let call = guest::Call::current();
-    let helpers = if call.is_some() { 0 } else { pool::threads()?.min(tiles).saturating_sub(1) };
-    let pool = (helpers > 0).then(pool::pool).transpose()?;
+    let wants_help = call.is_none() && pool::threads()?.min(tiles) > 1;
+    let pool = wants_help.then(pool::pool).transpose()?;
     catch(kernel, || {
         match (call, pool) {
             (Some(call), _) => call.for_each(tiles, usize::MAX, &|_| work())?,
-            (_, Some(pool)) => pool.in_place_scope(|scope| {
-                (0..helpers).for_each(|_| scope.spawn(|_| work()));
-                work();
-            }),
+            (_, Some(pool)) => pool.together(tiles, &|_| work()),
             _ => work(),
         }
         let payload = lock(&crew.failure).take();

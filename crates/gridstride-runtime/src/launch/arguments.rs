@@ -181,7 +181,8 @@ impl Binder for Arguments<'_> {
     }
 
     fn buffer(&mut self, region: Region<'_>, access: Access) {
-        self.words.extend([region.address, region.len as u64]);
+        self.words.push(region.address);
+        self.words.push(region.len as u64);
         let Some(memory) = region.owner.downcast_ref::<Arc<Allocation>>() else {
             return self.refuse("is not one of gridstride's buffers".to_owned());
         };

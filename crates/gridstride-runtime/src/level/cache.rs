@@ -1,9 +1,11 @@
-//! Hints to a GPU's caches. They change no result.
+//! Hints to a device's caches. They change no result.
 
 use gridstride_lang::ir::{Expr, Stmt, Type};
 use gridstride_lang::lower::Value;
-use gridstride_lang::{Element, Scalar};
+use gridstride_lang::{Element, Scalar, SharedSlice};
 use gridstride_macros::device;
+
+use crate::cpu;
 
 /// Asks a GPU to bring `x[index]` into its cache.
 #[device]
@@ -12,6 +14,20 @@ use gridstride_macros::device;
     Ok(Value::UNIT)
 })]
 pub fn prefetch<T: Element>(_x: &[T], _index: usize) {}
+
+/// Asks a CPU to bring `len` elements from `first` on into its cache. They need not exist.
+#[device]
+#[lower(|_, _| Ok(Value::UNIT))]
+pub fn prepare_read<T: Element>(x: &[T], (first, len): (usize, usize)) {
+    cpu::prefetch(x.as_ptr().wrapping_add(first).cast(), len * size_of::<T>());
+}
+
+/// The same for elements that will be written.
+#[device]
+#[lower(|_, _| Ok(Value::UNIT))]
+pub fn prepare_write<T: Element>(out: SharedSlice<T>, (first, len): (usize, usize)) {
+    cpu::prefetch(out.as_ptr().wrapping_add(first).cast(), len * size_of::<T>());
+}
 
 /// `x[index]`, which no thread reads again, and so should not push anything out of a cache.
 ///

@@ -47,8 +47,14 @@ impl Array {
             let describe = |it: &Self| {
                 format!("{} of shape {} on {}", it.dtype, Shape(&it.shape), it.device())
             };
-            let (own, its) = (describe(self), describe(gradient));
-            ensure!(own == its, Value, "grad: the array is {own}, but the gradient is {its}");
+            ensure!(
+                (self.dtype, self.shape(), self.device())
+                    == (gradient.dtype, gradient.shape(), gradient.device()),
+                Value,
+                "grad: the array is {}, but the gradient is {}",
+                describe(self),
+                describe(gradient)
+            );
         }
         if let Some(history) = self.history.as_ref().filter(|_| !self.is_view_of_tracked()) {
             // The old one is dropped after the lock.

@@ -36,10 +36,7 @@ impl Group {
     /// machine divide its cores among them.
     pub fn new(communicator: impl Communicator + 'static) -> Self {
         let place = communicator.place();
-        if place.local_size > 1 {
-            // A bad setting is the error of the first launch.
-            _ = cpu::share_cores(place.local_size);
-        }
+        cpu::share_machine(place.local_size);
         let (engine, has_failed_as_one) = (Box::new(communicator), AtomicBool::new(false));
         Self(Arc::new(Ranks { nccl: OnceLock::new(), engine, place, has_failed_as_one }))
     }

@@ -14,6 +14,8 @@ pub use registers::Registers;
 
 /// Where an operand is transposed, a tile has this many columns, and so several rows.
 const TRANSPOSED_COLUMNS: usize = 32;
+/// The fewest indices for which a machine is set up, since that takes as long as a tile.
+const LEAST_JOB: usize = 1 << 13;
 
 type Places = SmallVec<[isize; 8]>;
 
@@ -136,11 +138,12 @@ unsafe fn map(
 
     let tiles = columns.count * rows.count * rest().map(|axis| axis.extent).product::<usize>();
     let (tile_len, [steps, _]) = (columns.span * rows.span, formula.phases());
-    for_each_job(formula.name(), tiles, tile_len, &|tiles| {
+    let per_job = LEAST_JOB.div_ceil(tile_len.max(1));
+    for_each_job(formula.name(), tiles.div_ceil(per_job), per_job * tile_len, &|jobs| {
         // SAFETY: the caller's promise, and tiles share no index.
         unsafe {
             let mut machine = Machine::new(formula, operands, tile_len, is_in_place);
-            for tile in tiles {
+            for tile in jobs.start * per_job..tiles.min(jobs.end * per_job) {
                 let mut places = origins(operands);
                 let (width, tile) = columns.locate(tile, &mut places);
                 let (height, tile) = rows.locate(tile, &mut places);
