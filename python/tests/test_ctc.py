@@ -53,6 +53,18 @@ def test_the_gradient_is_that_of_the_reduced_loss(fast_device):
     np.testing.assert_allclose(host(found[1]).ravel(), expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("classes", [15, 16, 17, 28, 32, 47, 64, 65])
+def test_each_class_counts_once_in_a_frame(classes):
+    """Each item has one frame, and its greatest score in another class."""
+    scores = np.random.default_rng(1).normal(size=(1, classes, classes)) + 4 * np.eye(classes)
+    scores[0, 0, -1] = -np.inf
+    softmax = np.exp(scores) / np.exp(scores).sum(axis=2, keepdims=True)
+    for dtype, tolerance in [("float64", 1e-13), ("float32", 1e-5)]:
+        loss, gradient = gs.ctc.loss_and_grad(scores.astype(dtype), [[1]] * classes)
+        np.testing.assert_allclose(host(loss), -np.log(softmax[0, :, 1]), atol=tolerance)
+        np.testing.assert_allclose(host(gradient), softmax - np.eye(classes)[1], atol=tolerance)
+
+
 def test_bad_arguments_raise_the_usual_exceptions():
     with pytest.raises(ValueError, match="item 1: label 0 is -1"):
         gs.ctc.loss(TWICE, [[1], [-1]])

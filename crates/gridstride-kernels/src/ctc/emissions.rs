@@ -5,7 +5,7 @@ use gridstride_lang::param::{Fixed, StorageMut};
 use gridstride_lang::reducer::Max;
 use gridstride_lang::{Float, Num, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::level::Team;
+use gridstride_runtime::level::{Team, has_lanes, prepare_read, prepare_write};
 use gridstride_runtime::{Buffer, Result, Stream};
 
 use super::frames::teams;
@@ -112,6 +112,10 @@ unsafe fn emit<T: Float>(
             team.for_each(0..item.slots, |slot| put(slot, Weight::<T::Wide>::of(slot == BLANK)));
         }
         return;
+    }
+    if !has_lanes() {
+        prepare_read(x, rows.upcoming::<T>(index, frame));
+        prepare_write(out, out_rows.upcoming::<T>(index, frame));
     }
     let (row, zero) = (rows.of(x, index, frame), T::Wide::ZERO);
     let classes = &plan.classes[index * plan.pitch..index * plan.pitch + item.slots];

@@ -11,6 +11,10 @@ use crate::DType;
 use crate::arguments::{Span, SpanMut};
 use crate::with_float;
 
+const FRAMES_AHEAD: usize = 2;
+/// The processor follows a frame that goes on beyond these.
+const UPCOMING_BYTES: usize = 192;
+
 /// Where each frame of each item starts. Its classes are neighbours.
 #[device]
 #[derive(Clone, Copy)]
@@ -38,6 +42,12 @@ impl Rows {
     pub(super) fn of<T>(self, x: &[T], item: usize, frame: usize) -> &[T] {
         let start = self.start(item, frame);
         &x[start..start + self.classes]
+    }
+
+    /// The start and the length of what a CPU should fetch while it is at this frame. An item's
+    /// frames may lie pages apart, so the processor does not foresee that.
+    pub(super) fn upcoming<T>(self, item: usize, frame: usize) -> (usize, usize) {
+        (self.start(item, frame + FRAMES_AHEAD), const { UPCOMING_BYTES / size_of::<T>() })
     }
 }
 

@@ -5,7 +5,7 @@ use gridstride_lang::param::Fixed;
 use gridstride_lang::reducer::Sum;
 use gridstride_lang::{Float, Num, SharedSlice};
 use gridstride_macros::kernel;
-use gridstride_runtime::level::{Team, Tile, WARP_SIZE, has_lanes, write_run};
+use gridstride_runtime::level::{Team, Tile, WARP_SIZE, has_lanes, prepare_write, write_run};
 use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
 use super::emissions::Emissions;
@@ -179,6 +179,9 @@ unsafe fn frame_gradient<T: Float>(
     let (index, frame) = (team.index() / rows.frames, team.index() % rows.frames);
     let (item, own, zero) = (plan.items[index], index * table.frames + frame, T::Wide::ZERO);
     let (start, pack) = (out_rows.start(index, frame), if has_lanes() { pack } else { 1 });
+    if !has_lanes() {
+        prepare_write(out, out_rows.upcoming::<T>(index, frame));
+    }
     let counts = frame < item.frames && outcomes[index].slope != 0.0;
     if !(counts && are_logits) {
         team.for_each(0..rows.classes / pack, |k| {
