@@ -111,6 +111,22 @@ def test_every_form_of_matrix_market_reads_as_in_scipy():
         np.testing.assert_array_equal(host(ours), theirs, err_msg=name)
 
 
+def test_values_that_start_like_integers_are_read_exactly():
+    digits = [sign + "987654321"[:count] for count in range(1, 10) for sign in ("", "-", "+")]
+    words = [it + end for it in [*digits, "0", "-0", "007"] for end in ("", ".", ".5", "e2", "D1")]
+    lines = "".join(f"1 {k + 1} {word}\n" for k, word in enumerate(words))
+    header = f"%%MatrixMarket matrix coordinate real general\n1 {len(words)} {len(words)}\n"
+    found = host(gs.io.mmread(io.StringIO(header + lines)).data)
+    assert found.tobytes() == np.array([float(it.replace("D", "e")) for it in words]).tobytes()
+
+
+def test_a_long_file_in_any_order(tmp_path):
+    rng, side = np.random.default_rng(1), 1 << 20
+    a = sp.coo_array((rng.integers(1, 99, side), rng.integers(side, size=(2, side))))
+    scipy.io.mmwrite(tmp_path / "a.mtx", a)
+    assert (gs.io.mmread(tmp_path / "a.mtx").to_scipy() != a.tocsr()).nnz == 0
+
+
 @pytest.mark.parametrize("dtype", ["int64", "float64", "complex128"])
 def test_scipy_reads_what_we_write_and_back(tmp_path, dtype):
     square = random_matrix(np.random.default_rng(2), (7, 7), dtype)

@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use gridstride_runtime::cpu;
+use rayon::prelude::*;
 
 use super::indexed::{HostCsr, SparseIndex};
 use crate::{Complex, Error, Result, Scalar};
@@ -36,6 +37,46 @@ macro_rules! with_csr {
 /// Whether 32-bit indices do for a matrix of this size.
 pub(super) fn fits_narrow(cols: usize, entries: usize) -> bool {
     u32::try_from(cols.max(entries)).is_ok()
+}
+
+/// Adds to an index, which wraps, and returns what it was.
+fn advance<I: SparseIndex>(index: &mut I, by: usize) -> usize {
+    let before: usize = index.cast();
+    *index = (before + by).cast();
+    before
+}
+
+/// The number of entries in each row, after two zeros, and the number in all.
+fn count_rows<I: SparseIndex>(
+    (rows, cols): (usize, usize),
+    entries: impl Iterator<Item = (usize, usize, f64)>,
+) -> Result<(Vec<I>, usize)> {
+    let (mut counts, mut stray) = (fresh(rows.saturating_add(2), I::ZERO)?, None);
+    let all = entries.fold(0, |all, (row, column, _)| {
+        if row < rows && column < cols {
+            advance(&mut counts[row + 2], 1);
+        } else {
+            stray.get_or_insert((row, column));
+        }
+        all + 1
+    });
+    match stray {
+        Some((row, column)) => Err(Error::InvalidArgument(format!(
+            "csr: the entry ({row}, {column}) is outside the shape ({rows}, {cols})"
+        ))),
+        None => Ok((counts, all)),
+    }
+}
+
+/// `vec![value; len]`. The first touch of a page is slow, so all threads fill a long one.
+fn fresh<T: Scalar>(len: usize, value: T) -> Result<Vec<T>> {
+    const LONG: usize = 1 << 20;
+    if len < LONG {
+        return cpu::filled_vec(len, value);
+    }
+    let mut values = cpu::reserved_vec(len)?;
+    cpu::install(|| values.par_extend(rayon::iter::repeat_n(value, len)))?;
+    Ok(values)
 }
 
 impl CsrMatrix {
@@ -86,37 +127,23 @@ impl CsrMatrix {
         shape: (usize, usize),
         entries: impl IntoIterator<Item = (usize, usize, f64), IntoIter: Clone>,
     ) -> Result<Self> {
-        let (entries, (rows, cols)) = (entries.into_iter(), shape);
-        let (count, stray) = entries.clone().fold((0, None), |(count, stray), (row, column, _)| {
-            (count + 1, stray.or((row >= rows || column >= cols).then_some((row, column))))
-        });
-        if let Some((row, column)) = stray {
-            return Err(Error::InvalidArgument(format!(
-                "csr: the entry ({row}, {column}) is outside the shape ({rows}, {cols})"
-            )));
-        }
-        match fits_narrow(cols, count) {
-            true => Self::sort_into_rows::<u32>(shape, count, entries),
-            false => Self::sort_into_rows::<u64>(shape, count, entries),
+        let entries = entries.into_iter();
+        match count_rows::<u32>(shape, entries.clone())? {
+            (counts, all) if fits_narrow(shape.1, all) => {
+                Self::sort_into_rows(shape, (counts, all), entries)
+            }
+            _ => Self::sort_into_rows(shape, count_rows::<u64>(shape, entries.clone())?, entries),
         }
     }
 
-    /// A counting sort of `count` entries.
+    /// The rest of a counting sort, after [`count_rows`].
     fn sort_into_rows<I: SparseIndex>(
         shape: (usize, usize),
-        count: usize,
-        entries: impl Iterator<Item = (usize, usize, f64)> + Clone,
+        (mut offsets, count): (Vec<I>, usize),
+        entries: impl Iterator<Item = (usize, usize, f64)>,
     ) -> Result<Self> {
-        let mut offsets = cpu::filled_vec(shape.0.saturating_add(2), I::ZERO)?;
-        let (mut columns, mut values) =
-            (cpu::filled_vec(count, I::ZERO)?, cpu::filled_vec(count, 0.0)?);
-        let advance = |offset: &mut I, by: usize| {
-            let before: usize = offset.cast();
-            *offset = (before + by).cast();
-            before
-        };
+        let (mut columns, mut values) = (fresh(count, I::ZERO)?, fresh(count, 0.0)?);
         // `offsets[row + 1]` is first the start of `row`, and ends up as its end.
-        entries.clone().for_each(|(row, ..)| _ = advance(&mut offsets[row + 2], 1));
         offsets.iter_mut().fold(0, |total, offset| total + advance(offset, total));
         entries.for_each(|(row, column, value)| {
             let at = advance(&mut offsets[row + 1], 1);

@@ -139,19 +139,18 @@ fn parse<I: SparseIndex>(
     piece.planes[0].reserve_exact(most);
     while !text.is_empty() {
         piece.seen.lines += 1;
-        let entry = match usual_line(text, header) {
-            Some((entry, rest)) => {
-                text = rest;
-                Ok(Some(entry))
-            }
-            None => {
-                let end = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
-                any_line(text.split_off(..end).unwrap_or_default(), header)
-            }
+        let line = piece.seen.lines;
+        let entry = if let Some((entry, rest)) = usual_line(text, header) {
+            text = rest;
+            entry
+        } else {
+            let end = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
+            let found = any_line(&text[..end], header).map_err(|problem| (line, problem))?;
+            text = &text[end..];
+            let Some(entry) = found else { continue };
+            entry
         };
-        let pushed =
-            entry.and_then(|entry| entry.map_or(Ok(()), |entry| piece.push(entry, header)));
-        pushed.map_err(|problem| (piece.seen.lines, problem))?;
+        piece.push(entry, header).map_err(|problem| (line, problem))?;
     }
     Ok(piece)
 }
@@ -159,25 +158,43 @@ fn parse<I: SparseIndex>(
 /// The entry at the start of `text` and the lines after it, if it is spelled as programs do.
 #[inline(always)]
 fn usual_line<'a>(mut text: &'a [u8], header: &Header) -> Option<(Entry, &'a [u8])> {
-    /// Skips the blanks before a word, and makes sure that the word ends where `parse` stops.
-    #[inline(always)]
-    fn word<T>(text: &mut &[u8], parse: impl Fn(&[u8]) -> Option<(T, usize)>) -> Option<T> {
-        while let [b' ' | b'\t', rest @ ..] = *text {
-            *text = rest;
-        }
-        let (value, len) = parse(text)?;
-        *text = &text[len..];
-        text.first()?.is_ascii_whitespace().then_some(value)
-    }
-    let (mut place, mut value) = ([0; 2], [1.0, 0.0]);
-    if header.format == Format::Coordinate {
-        place =
-            [word(&mut text, numbers::leading_index)?, word(&mut text, numbers::leading_index)?];
-    }
-    for part in &mut value[..header.field.parts()] {
-        *part = word(&mut text, numbers::leading_value)?;
-    }
+    // With no loop over its parts, the entry stays in registers.
+    let place = match header.format {
+        Format::Coordinate => [usual_index(&mut text)?, usual_index(&mut text)?],
+        Format::Array => [0; 2],
+    };
+    let value = match header.field.parts() {
+        0 => [1.0, 0.0],
+        1 => [usual_value(&mut text)?, 0.0],
+        _ => [usual_value(&mut text)?, usual_value(&mut text)?],
+    };
     Some(((place, value), text.strip_prefix(b"\n").or_else(|| text.strip_prefix(b"\r\n"))?))
+}
+
+#[inline(always)]
+fn usual_index(text: &mut &[u8]) -> Option<usize> {
+    skip_blanks(text);
+    whole_word(numbers::leading_index(text)?, text)
+}
+
+#[inline(always)]
+fn usual_value(text: &mut &[u8]) -> Option<f64> {
+    skip_blanks(text);
+    whole_word(numbers::leading_value(text)?, text)
+}
+
+#[inline(always)]
+fn skip_blanks(text: &mut &[u8]) {
+    while let [b' ' | b'\t', rest @ ..] = *text {
+        *text = rest;
+    }
+}
+
+/// Moves past a number of `len` bytes, and makes sure that its word ends there.
+#[inline(always)]
+fn whole_word<T>((number, len): (T, usize), text: &mut &[u8]) -> Option<T> {
+    *text = &text[len..];
+    text.first()?.is_ascii_whitespace().then_some(number)
 }
 
 /// The entry on a line, unless that is blank or a comment.
@@ -205,25 +222,30 @@ fn any_line(line: &[u8], header: &Header) -> Result<Option<Entry>, String> {
     Ok(Some((place, value)))
 }
 
+#[cold]
+fn outside(name: &str, index: usize, count: usize, size_line: u64) -> String {
+    match index {
+        0 => format!("{name} 0 does not exist: Matrix Market counts from 1"),
+        _ => format!("{name} {index} is outside the {count} {name}s declared on line {size_line}"),
+    }
+}
+
 impl<I: SparseIndex> Piece<I> {
     #[inline]
     fn push(&mut self, ([row, column], value): Entry, header: &Header) -> Result<(), String> {
-        let Header { entries: promised, size_line, shape, symmetry, .. } = *header;
-        if self.seen.entries == promised {
+        let Header { size_line, shape, symmetry, .. } = *header;
+        if self.seen.entries == header.entries {
             return Err(format!(
-                "{promised} entries promised on line {size_line}, but more follow"
+                "{} entries promised on line {}, but more follow",
+                header.entries, header.size_line
             ));
         }
         if header.format == Format::Coordinate {
-            for (index, name, count) in [(row, "row", shape.0), (column, "column", shape.1)] {
-                if index.wrapping_sub(1) >= count {
-                    return Err(match index {
-                        0 => format!("{name} 0 does not exist: Matrix Market counts from 1"),
-                        _ => format!(
-                            "{name} {index} is outside the {count} {name}s declared on line {size_line}"
-                        ),
-                    });
-                }
+            if row.wrapping_sub(1) >= shape.0 {
+                return Err(outside("row", row, shape.0, size_line));
+            }
+            if column.wrapping_sub(1) >= shape.1 {
+                return Err(outside("column", column, shape.1, size_line));
             }
             if symmetry != Symmetry::General {
                 self.check_triangle(symmetry, (row, column), value)?;

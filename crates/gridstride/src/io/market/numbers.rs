@@ -32,7 +32,19 @@ fn short_index(text: &[u8; 8]) -> Option<(usize, usize)> {
 /// The same for a finite value.
 #[inline(always)]
 pub fn leading_value(text: &[u8]) -> Option<(f64, usize)> {
-    fast_float2::parse_partial(text).ok().filter(|(value, _): &(f64, _)| value.is_finite())
+    short_integer(text).or_else(|| {
+        fast_float2::parse_partial(text).ok().filter(|(value, _): &(f64, _)| value.is_finite())
+    })
+}
+
+/// The same for a word of one to seven digits, as in the files of graphs, counts and stencils.
+#[inline(always)]
+fn short_integer(text: &[u8]) -> Option<(f64, usize)> {
+    let sign = usize::from(*text.first()? == b'-');
+    let digits = text[sign..].first_chunk()?;
+    let (number, len) =
+        short_index(digits).filter(|(_, len)| digits[*len].is_ascii_whitespace())?;
+    Some((f64::from(number as u32) * [1.0, -1.0][sign], sign + len))
 }
 
 /// A size or an index. `what` names it in the message.
