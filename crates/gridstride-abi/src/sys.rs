@@ -114,6 +114,7 @@ impl Tensor {
     }
 
     /// `None` for a dtype that came after this version.
+    #[inline]
     pub fn dtype(&self) -> Option<DType> {
         /// By the code, and by the logarithm of the size.
         const FOUND: [[Option<DType>; 5]; 7] = {

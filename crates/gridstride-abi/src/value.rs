@@ -56,6 +56,7 @@ impl<const N: usize> From<[f64; N]> for Value {
 
 impl Value {
     /// The name of its type, as in Python.
+    #[inline]
     pub fn type_name(&self) -> &'static str {
         ["bool", "int", "float", "str", "list[int]", "list[float]"][self.code() as usize]
     }

@@ -147,9 +147,9 @@ impl PyOperator {
                 "{operator}: {given} inputs are too many for {signature}"
             )));
         }
-        named.extend(
-            signature.inputs.iter().zip(inputs).map(|(it, object)| Some((it.name, object))),
-        );
+        for (input, object) in signature.inputs.iter().zip(inputs) {
+            named.push(Some((input.name, object)));
+        }
         for (keyword, object) in keywords.into_iter().flatten() {
             let name = spelled(signature, &keyword)?;
             if signature.inputs.iter().any(|it| it.name == name) {
@@ -184,8 +184,9 @@ impl PyOperator {
                 },
             )));
         }
-        let arrays = held.iter().flatten().filter_map(|(name, it)| Some((*name, it.array()?)));
-        let call = arrays.fold(call, |call, (name, array)| call.input(name, array));
+        for (name, held) in held.iter().flatten() {
+            call = call.input(name, held.array().expect("a number was converted"));
+        }
         let mut outputs = py.detach(|| call.run()).or_raise()?;
         match outputs.len() {
             0 | 1 => outputs.pop().give(py),

@@ -1,12 +1,13 @@
 //! Calls an operator's functions.
 
 use std::cell::RefCell;
+use std::ptr;
 use std::sync::PoisonError;
-use std::{mem, ptr};
 
 use gridstride_runtime::{Loan, Memory};
 use smallvec::SmallVec;
 
+use super::few;
 use super::operator::Operator;
 use super::services::{Frame, SERVICES, Stage};
 use crate::error::{Error, Result};
@@ -78,7 +79,7 @@ impl Flat {
                 }));
             }
         }
-        Self { tensors, counts: all.map(<[_]>::len) }
+        Self { tensors, counts: [all[0].len(), all[1].len(), all[2].len(), all[3].len()] }
     }
 
     fn kept(mut self) -> Kept {
@@ -104,23 +105,20 @@ impl Operator {
         inputs: &[Option<Tensor<'_>>],
         values: &[Value],
     ) -> Result<Outlines> {
-        let (signature, mut outlines) = (self.signature(), Outlines::new());
+        // A bit for each output that has been declared.
+        let (signature, mut declared) = (self.signature(), RefCell::new((0_u64, Outlines::new())));
         let mut infer = || {
             self.check_inputs(inputs)?;
             let Tensor { dtype, shape, .. } = inputs[0].expect("the first is not optional");
             for _ in &signature.outputs {
-                outlines.push(Outline { dtype, shape: SmallVec::from_slice(shape) });
+                declared.get_mut().1.push(Outline { dtype, shape: SmallVec::from_slice(shape) });
             }
             let Some(infer) = self.entry.raw.infer else { return Ok(()) };
             let mut flat = Flat::new(device, [inputs, &[], &[], &[]]);
             flat.tensors.iter_mut().flatten().for_each(|it| it.data = 0);
-            // A bit for each output that has been declared.
-            let declared = RefCell::new((0, mem::take(&mut outlines)));
             // SAFETY: it has the inputs that it takes, and no memory.
             self.enter(&flat, values, Stage::Infer(&declared), |call| unsafe { infer(call) })?;
-            let is_declared;
-            (is_declared, outlines) = declared.into_inner();
-            match signature.outputs.get(is_declared.trailing_ones() as usize) {
+            match signature.outputs.get(declared.get_mut().0.trailing_ones() as usize) {
                 Some(it) => {
                     Err(Error::Failed(format!("its `infer` does not declare `{}`", it.name)))
                 }
@@ -128,7 +126,7 @@ impl Operator {
             }
         };
         infer().map_err(|error: Error| error.of(signature.name))?;
-        Ok(outlines)
+        Ok(declared.into_inner().1)
     }
 
     /// Runs or queues a pass, or adds it to the stream's capture.
@@ -225,16 +223,16 @@ impl Operator {
         stage: Stage<'_>,
         function: impl FnOnce(&mut sys::Call) -> sys::Status,
     ) -> Result<()> {
-        let mut texts = Vec::new();
-        let attributes =
-            SmallVec::<[_; 8]>::from_iter(values.iter().map(|it| it.to_raw(&mut texts)));
+        let (mut texts, mut attributes) = (Vec::new(), SmallVec::<[_; 8]>::new());
+        for value in values {
+            attributes.push(value.to_raw(&mut texts));
+        }
         let pointers = flat.tensors.iter().map(|it| it.as_ref().map_or(ptr::null(), ptr::from_ref));
-        let (pointers, mut start) = (SmallVec::<[_; 8]>::from_iter(pointers), 0);
-        let tensors = flat.counts.map(|count| {
-            let end = start + count;
-            let list = &pointers[mem::replace(&mut start, end)..];
-            if count == 0 { ptr::null() } else { list.as_ptr() }
-        });
+        let (pointers, mut tensors, mut start) = (few::<[_; 8]>(pointers), [ptr::null(); 4], 0);
+        for (list, &count) in tensors.iter_mut().zip(&flat.counts).filter(|it| *it.1 > 0) {
+            *list = pointers[start..].as_ptr();
+            start += count;
+        }
         let frame = Frame { entry: self.entry, stage, failure: RefCell::default() };
         let mut call = sys::Call {
             size: size_of::<sys::Call>(),

@@ -11,11 +11,22 @@ pub(crate) use describe::describe;
 pub use describe::{Description, Entry};
 pub use open::{LoadError, open};
 pub use operator::{Operator, SEED, Values};
+use smallvec::{Array, SmallVec};
 
 pub use crate::sys::{ABI_VERSION, HEADER, UNKNOWN};
 
 /// The most axes of a tensor, and the most inputs, outputs and attributes of an operator.
 pub(crate) const MOST: usize = 64;
+
+/// Collects the few items of a call. `SmallVec::from_iter` takes several times as long to start.
+#[inline(always)]
+pub fn few<A: Array>(items: impl IntoIterator<Item = A::Item>) -> SmallVec<A> {
+    let mut all = SmallVec::new();
+    for item in items {
+        all.push(item);
+    }
+    all
+}
 
 /// Prints a shape as NumPy does.
 pub(crate) fn shape_text(shape: &[usize]) -> String {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::call::{Pass, Tensor};
 use super::describe::Entry;
+use super::few;
 use crate::error::Result;
 use crate::signature::{Argument, Signature};
 use crate::value::Value;
@@ -94,7 +95,7 @@ impl Operator {
         let signature = self.signature();
         let bind = || {
             let attributes = &signature.attributes;
-            let mut values = Values::from_iter(attributes.iter().map(|it| it.value.clone()));
+            let mut values: Values = few(attributes.iter().map(|it| it.value.clone()));
             let mut is_given = 0_u128;
             for (name, value) in given {
                 let position = attributes.iter().position(|it| it.name == name);

@@ -47,10 +47,12 @@ macro_rules! stages {
 }
 stages!(Infer, Forward, Backward);
 
+#[inline]
 fn position(arguments: &[Argument], name: &str) -> Option<usize> {
     arguments.iter().position(|it| it.name == name)
 }
 
+#[cold]
 fn undeclared(what: &str, name: &str) -> Error {
     Error::Failed(format!("its signature has no {what} `{name}`"))
 }
@@ -59,6 +61,7 @@ impl<'a> Call<'a> {
     /// # Safety
     ///
     /// A host has made `raw` for an operator with this signature.
+    #[inline]
     pub(super) unsafe fn new(raw: &'a sys::Call, signature: &'static Signature) -> Self {
         Self { raw, signature, taken: Default::default() }
     }
@@ -74,6 +77,7 @@ impl<'a> Call<'a> {
     }
 
     /// The dtype of an input or an output.
+    #[inline]
     pub fn dtype(&self, name: &str) -> Result<DType> {
         dtype(name, self.named(name)?)
     }
@@ -87,16 +91,19 @@ impl<'a> Call<'a> {
     }
 
     /// The same, with any number of axes.
+    #[inline]
     pub fn extents(&self, name: &str) -> Result<&'a [usize]> {
         self.named(name).map(extents)
     }
 
     /// An attribute whose default is a `bool`.
+    #[inline]
     pub fn bool(&self, name: &str) -> Result<bool> {
         Ok(self.value(name, "bool")?.integer != 0)
     }
 
     /// An attribute whose default is an integer.
+    #[inline]
     pub fn int(&self, name: &str) -> Result<i64> {
         Ok(self.value(name, "int")?.integer)
     }
@@ -111,6 +118,7 @@ impl<'a> Call<'a> {
     }
 
     /// An attribute whose default is a float.
+    #[inline]
     pub fn float(&self, name: &str) -> Result<f64> {
         Ok(self.value(name, "float")?.real)
     }
@@ -140,12 +148,14 @@ impl<'a> Call<'a> {
     }
 
     /// The dtype that `T` stands for.
+    #[inline]
     pub(super) fn common_dtype(&self) -> Result<DType> {
         let common = self.signature.inputs.iter().enumerate().filter(|it| it.1.has_common_dtype());
         let mut given = common.filter_map(|(k, it)| Some(dtype(it.name, self.at(INPUTS, k)?)));
         given.next().unwrap_or(Ok(DType::F32))
     }
 
+    #[inline]
     fn value(&self, name: &str, ty: &str) -> Result<&'a sys::Value> {
         let mut attributes = self.signature.attributes.iter();
         let position = attributes.position(|it| it.name == name && it.value.type_name() == ty);
@@ -155,12 +165,14 @@ impl<'a> Call<'a> {
     }
 
     /// The list and the position of an input or an output.
+    #[inline]
     fn find(&self, name: &str) -> Result<(usize, usize)> {
         let input = position(&self.signature.inputs, name).map(|it| (INPUTS, it));
         let output = || position(&self.signature.outputs, name).map(|it| (OUTPUTS, it));
         input.or_else(output).ok_or_else(|| undeclared("input or output", name))
     }
 
+    #[inline]
     fn position_in(&self, list: usize, name: &str) -> Result<usize> {
         let (arguments, what) = match list {
             INPUTS => (&self.signature.inputs, "input"),
@@ -169,12 +181,14 @@ impl<'a> Call<'a> {
         position(arguments, name).ok_or_else(|| undeclared(what, name))
     }
 
+    #[inline]
     fn at(&self, list: usize, position: usize) -> Option<&'a sys::Tensor> {
         let list = self.raw.tensors[list];
         // SAFETY: a list is null, or has a pointer for each of the signature's positions.
         (!list.is_null()).then(|| unsafe { (*list.add(position)).as_ref() }).flatten()
     }
 
+    #[inline]
     fn named(&self, name: &str) -> Result<&'a sys::Tensor> {
         let (list, position) = self.find(name)?;
         self.at(list, position).ok_or_else(|| absent(name))
@@ -208,15 +222,18 @@ impl<'a> Call<'a> {
     }
 }
 
+#[cold]
 fn absent(name: &str) -> Error {
     Error::Failed(format!("this call has no `{name}`"))
 }
 
+#[inline]
 fn extents(tensor: &sys::Tensor) -> &[usize] {
     // SAFETY: a host's tensor has so many.
     unsafe { sys::items(tensor.shape, tensor.ndim as usize) }
 }
 
+#[inline]
 fn dtype(name: &str, tensor: &sys::Tensor) -> Result<DType> {
     tensor.dtype().ok_or_else(|| Error::Type(format!("`{name}` has a dtype that it does not know")))
 }

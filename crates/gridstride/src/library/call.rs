@@ -1,5 +1,6 @@
 //! Gathers the arguments of a call, and records it for gradients.
 
+use gridstride_abi::host::few;
 use smallvec::SmallVec;
 
 use super::passes::{Passes, Slots};
@@ -22,12 +23,13 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     #[inline]
     pub(super) fn new(operator: &'a Operator, given: &[&'a Array]) -> Self {
-        let mut inputs = Slots::from_iter(given.iter().copied().map(Some));
-        inputs.resize(operator.signature().inputs.len().max(given.len()), None);
+        let places = 0..operator.signature().inputs.len().max(given.len());
+        let inputs = few(places.map(|k| given.get(k).copied()));
         Self { operator, inputs, attributes: SmallVec::new(), stream: None, misnamed: None }
     }
 
     /// Gives an input by its name.
+    #[inline]
     pub fn input(mut self, name: &'a str, array: &'a Array) -> Self {
         let position = self.operator.signature().inputs.iter().position(|it| it.name == name);
         match position.filter(|it| self.inputs[*it].is_none()) {

@@ -97,6 +97,7 @@ pub struct Operator(host::Operator);
 
 impl Operator {
     /// What it takes and gives, and what it does.
+    #[inline]
     pub fn signature(&self) -> &'static Signature {
         self.0.signature()
     }

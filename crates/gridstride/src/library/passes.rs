@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use gridstride_abi::host::{Outline, Outlines, Pass, Tensor, Values};
+use gridstride_abi::host::{Outline, Outlines, Pass, Tensor, Values, few};
 pub use gridstride_abi::host::{SEED, UNKNOWN};
 use gridstride_abi::library::Error as OwnError;
 use gridstride_runtime::Memory;
@@ -47,9 +47,14 @@ fn tensor(array: &Array) -> Tensor<'_> {
     Tensor { dtype: array.dtype, shape: &array.shape, strides: &array.strides, place }
 }
 
-#[inline]
+#[inline(always)]
 fn tensors<'a>(arrays: impl IntoIterator<Item = Option<&'a Array>>) -> Slots<Tensor<'a>> {
-    arrays.into_iter().map(|it| it.map(tensor)).collect()
+    few(arrays.into_iter().map(|it| it.map(tensor)))
+}
+
+#[inline]
+fn device(inputs: &[Option<&Array>]) -> DeviceId {
+    inputs.iter().flatten().next().map_or(DeviceId::Cpu, |it| it.device())
 }
 
 /// The array, or a copy if the operator cannot take it as it is.
@@ -71,8 +76,7 @@ impl Passes {
     /// The dtype and the shape of each output. Only the inputs' dtypes and shapes count.
     #[inline]
     pub fn infer(&self, inputs: &[Option<&Array>]) -> Result<Outlines> {
-        let device = inputs.iter().flatten().next().map_or(DeviceId::Cpu, |it| it.device());
-        Ok(self.operator.0.infer(device, &tensors(inputs.iter().copied()), &self.values)?)
+        Ok(self.operator.0.infer(device(inputs), &tensors(inputs.iter().copied()), &self.values)?)
     }
 
     /// All outputs, the hidden ones too.
@@ -82,19 +86,23 @@ impl Passes {
         stream: Option<&Stream>,
         allocate: Allocate<'_>,
     ) -> Result<Vec<Array>> {
-        let (signature, outlines) = (self.operator.signature(), self.infer(given)?);
+        // The tensors borrow these, so they come first.
+        let copies;
+        let (signature, device) = (self.operator.signature(), device(given));
+        let mut read = tensors(given.iter().copied());
+        let outlines = self.operator.0.infer(device, &read, &self.values)?;
         let (name, first) = (signature.name, given[0].expect("the first is not optional"));
         same_device(name, given.iter().flatten().copied())?;
-        let (stream, device) = (stream.unwrap_or(first.stream()), first.device());
+        let stream = stream.unwrap_or(first.stream());
         ensure!(
             stream.device() == device,
             Value,
             "{name}: the arrays are on {device}, but the stream is on {}",
             stream.device()
         );
-        let copies = self.copies(given, stream)?;
+        copies = self.copies(given, stream)?;
+        copies.iter().for_each(|(position, copy)| read[*position] = Some(tensor(copy)));
         let input = |k: usize| copies.iter().find(|it| it.0 == k).map(|it| &it.1).or(given[k]);
-        let inputs = Slots::from_iter((0..given.len()).map(input));
 
         let mut outputs = Vec::with_capacity(outlines.len());
         for (output, Outline { dtype, shape }) in signature.outputs.iter().zip(&outlines) {
@@ -119,12 +127,12 @@ impl Passes {
         };
 
         let mut uses = SmallVec::<[(&Storage, bool); 4]>::new();
-        for (argument, input) in signature.inputs.iter().zip(&inputs) {
-            if let Some(input) = input {
+        for (position, argument) in signature.inputs.iter().enumerate() {
+            if let Some(input) = input(position) {
                 uses.push((input.storage(name)?, argument.is_mutated()));
             }
         }
-        let (read, written) = (tensors(inputs.iter().copied()), tensors(outputs.iter().map(Some)));
+        let written = tensors(outputs.iter().map(Some));
         let all = [&read[..], &written, &[], &[]];
         // SAFETY: the outputs are new, and the copies and the locks keep the inputs apart.
         let outcome = locked(name, &mut uses, || unsafe {
@@ -136,7 +144,9 @@ impl Passes {
         for (position, copy) in copies.iter().filter(|it| signature.inputs[it.0].is_mutated()) {
             given[*position].expect("it was copied").detach().assign(copy)?;
         }
-        late.take().into_iter().for_each(|(position, made)| outputs[position] = made);
+        for (position, made) in late.into_inner() {
+            outputs[position] = made;
+        }
         match outputs.iter().position(Array::is_traced).map(|k| signature.outputs[k].name) {
             Some(missing) => {
                 Err(crate::Error::Operator(format!("{name}: it does not allocate `{missing}`"))
