@@ -1,7 +1,11 @@
 """The jobs that `test_dist.py` starts: `mpiexec -n N python ranks.py BODY ARGUMENT...`."""
 
+import os
+import resource
+import signal
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,6 +116,38 @@ def solves(name):
     assert residual(a, both, done.x) <= 1e-8
 
 
+def signed_weights():
+    """Jacobi makes this indefinite matrix definite."""
+    a, b, _ = system(8)
+    a, b = sp.block_diag([a, -2 * a], format="csr"), np.concatenate([b, b[::-1]])
+    own = slice(*(len(b) * it // size for it in (rank, rank + 1)))
+    alone, shared = gs.sparse.solve(a, b), gs.dist.solve(a[own], b[own], comm)
+    assert alone.converged and shared.converged and residual(a, b, shared.x) <= 1e-8
+
+
+def scarce_memory():
+    """The last rank has room for ever more vectors, so each step of a set-up fails in its turn."""
+    rows, usual = 600_000, resource.getrlimit(resource.RLIMIT_AS)
+    offsets, shape = [rank * rows + it for it in (-1, 0, 1)], (rows, size * rows)
+    a = gs.dist.SplitMatrix(sp.diags_array([-1.0, 3.0, -1.0], offsets=offsets, shape=shape), comm)
+    b = gs.zeros(rows)
+    for vectors in range(1, 100):
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        if rank == size - 1:
+            limit = pages * resource.getpagesize() + (8 * vectors + 4) * rows
+            resource.setrlimit(resource.RLIMIT_AS, (limit, usual[1]))
+        try:
+            outcome = gs.dist.solve(a, b, comm, precond="chebyshev", max_iter=0).reason
+        except (MemoryError, ValueError) as error:
+            outcome = str(error)
+        resource.setrlimit(resource.RLIMIT_AS, usual)
+        assert len(set(comm.allgather(outcome))) == 1
+        if outcome == "converged":
+            break
+        assert outcome.startswith(f"rank {size - 1}: ") and "memory" in outcome
+    assert 5 < vectors < 99
+
+
 def files(*paths):
     for path in paths:
         whole = sp.load_npz(path) if path.endswith(".npz") else scipy.io.mmread(path)
@@ -195,9 +231,39 @@ def errors():
     fails(ValueError, last + "there is no device", cg(device=only("tpu", "cpu")))
     fails(RuntimeError, last + "ZeroDivisionError", cg(callback=raising))
     fails(RuntimeError, last + "ZeroDivisionError", cg(M=function))
-    weight = gs.zeros(3)
-    weight.requires_grad = True
-    replicas = gs.dist.DataParallel([weight], comm)
+    fails(TypeError, last + "dist: M must be a name", cg(M=only(abs, None)))
+    fails(ValueError, "rtol 1e-5 .* rtol 1e-1 ", cg(rtol=only(0.1, 1e-5)))
+    splits = [gs.dist.SplitMatrix(a[own], comm) for _ in range(2)]
+    fails(ValueError, "the ranks differ", cg(only(*splits)))
+
+    def interrupt(_):
+        if is_odd:
+            signal.default_int_handler(signal.SIGINT, None)
+
+    def press_ctrl_c(x):
+        if is_odd:
+            os.kill(os.getpid(), signal.SIGINT)
+        return x
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    pressing = sp.linalg.LinearOperator(function.shape, press_ctrl_c, dtype=float)
+    for call in cg(callback=interrupt), cg(callback=press_ctrl_c), cg(M=pressing):
+        fails(KeyboardInterrupt, last, call)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    weight, bias = gs.zeros(3), gs.zeros(3)
+    weight.requires_grad = bias.requires_grad = True
+    named = {it: {"w": weight, "b": bias}[it] for it in only("wb", "bw")}
+    fails(ValueError, last + ".*'w' stands where", lambda: gs.dist.DataParallel(named, comm))
+    frozen = gs.full(3, float(rank))
+    fails(
+        ValueError,
+        r"\[1\] frozen",
+        lambda: gs.dist.DataParallel([weight, only(frozen, bias)], comm),
+    )
+    replicas, other = (gs.dist.DataParallel([frozen, it], comm) for it in (weight, bias))
+    assert frozen.tolist() == [0, 0, 0]
+    fails(ValueError, "the ranks differ", lambda: only(replicas, other).backward(gs.sum(weight)))
     fails(
         TypeError, last + "backward: the loss", lambda: replicas.backward(only(1.0, gs.sum(weight)))
     )

@@ -69,6 +69,16 @@ def test_bad_input_on_one_rank_is_the_error_of_all():
     run_body(3, "errors")
 
 
+def test_jacobi_takes_weights_of_both_signs_as_in_one_process():
+    run_body(2, "signed_weights")
+
+
+@pytest.mark.large
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
+def test_a_set_up_that_runs_out_of_memory_on_one_rank_fails_on_all():
+    run_body(2, "scarce_memory")
+
+
 @pytest.mark.parametrize("body", ["collectives", "solves", "training"])
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_one_gpu_by_nccl_alone_and_through_the_host_when_it_is_shared(gpu, ranks, body):
@@ -164,6 +174,20 @@ def test_a_file_that_one_rank_lacks_is_told_with_that_rank(solve, tmp_path):
     first, second = ([*solve, "--distributed", tmp_path / it] for it in ("a.mtx", "b.mtx"))
     status, _, errors = finish(start(1, *first, ":", "-n", 1, *second))
     assert status == 2 and errors.count("error: rank 1: ") == 1, errors
+
+
+@pytest.mark.parametrize(
+    ("second", "text"),
+    [
+        (["poisson3d:6", "--rtol", "x"], "error: rank 1: invalid value 'x'"),
+        (["diffusion3d:6"], "the ranks differ"),
+        (["poisson3d:6", "--rhs", "random"], "the ranks differ"),
+    ],
+)
+def test_ranks_with_other_arguments_are_refused(solve, second, text):
+    line = [*solve, "--distributed"]
+    status, _, errors = finish(start(1, *line, "poisson3d:6", ":", "-n", 1, *line, *second))
+    assert status == 2 and errors.count(text) == 1, errors
 
 
 def solving_ranks(folder, count):

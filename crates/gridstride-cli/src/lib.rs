@@ -94,15 +94,23 @@ pub fn main(args: impl IntoIterator<Item = OsString>, connect: Connect<'_>) -> u
         eprintln!("error: {error}");
         BAD_INPUT
     };
-    match (cli, group) {
-        (_, Err(error)) => complain(error),
-        (Err(usage), Ok(group)) => {
+    let group = match group {
+        Ok(group) => group,
+        Err(error) => return complain(error),
+    };
+    let usage = cli.as_ref().map_err(|it| gridstride::Error::InvalidArgument(it.to_string()));
+    match (group.agree(usage.map(drop)), cli) {
+        (Err(gridstride::Error::Rank { rank, message }), _) if group.rank() == 0 => {
+            complain(format!("rank {rank}: {}", message.trim_start_matches("error: ")).into())
+        }
+        (Err(gridstride::Error::Rank { .. }), _) => BAD_INPUT,
+        (_, Err(usage)) => {
             if group.rank() == 0 {
                 _ = usage.print();
             }
             if usage.use_stderr() { BAD_INPUT } else { DONE }
         }
-        (Ok(cli), Ok(group)) => run(cli, &group).unwrap_or_else(|error| match group.rank() {
+        (_, Ok(cli)) => run(cli, &group).unwrap_or_else(|error| match group.rank() {
             rank if group.size() > 1 && !group.has_failed_as_one() => {
                 std::process::exit(complain(format!("rank {rank}: {error}").into()).into())
             }

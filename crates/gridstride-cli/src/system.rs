@@ -32,7 +32,13 @@ pub struct System {
 impl Loaded {
     /// Each rank reads its rows of the matrix, and rank 0 deals out the vectors.
     pub fn read(group: &Group, matrix: &Path, rhs: &Path, x0: Option<&Path>) -> Result<Self> {
+        let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+        let system = format!("{} with {}", name(matrix), name(rhs));
+        // Each machine may have its own copy of a file.
+        let bytes = matrix.metadata().map(|it| format!(", from {} bytes", it.len()));
         let (matrix, cpu) = (group.agree(load_share(matrix, group.share()))?, Device::cpu());
+        let start = x0.map_or(String::new(), |it| format!(" and {}", name(it)));
+        group.agree_on("solve", system + &start + &bytes.unwrap_or_default())?;
         let own = matrix.shape().0;
         let all =
             group.all_gather(&Array::from_slice(&cpu, &[1], &[own as u64])?)?.to_vec::<u64>()?;

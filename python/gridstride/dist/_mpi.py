@@ -3,9 +3,11 @@
 import builtins
 import importlib
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from threading import current_thread, main_thread
 from typing import Any, TypeAlias
 
 from .. import _core
@@ -102,7 +104,7 @@ def world() -> _core.Group:
     return group_of(_mpi().COMM_WORLD)
 
 
-_KINDS = (TypeError, IndexError, FileNotFoundError, OSError, MemoryError, ValueError, RuntimeError)
+_KINDS = (TypeError, IndexError, FileNotFoundError, OSError, MemoryError, ValueError, RuntimeError, KeyboardInterrupt,)
 
 
 @contextmanager
@@ -111,7 +113,7 @@ def together(group: _core.Group) -> Iterator[None]:
     own, text = None, None
     try:
         yield
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         kind = next((it for it in _KINDS if isinstance(error, it)), None)
         own, text = error, f"{kind.__name__} {error}" if kind else f"RuntimeError {error!r}"
     if first := group.first_failure(text and text.encode(errors="replace").decode()):
@@ -119,6 +121,20 @@ def together(group: _core.Group) -> Iterator[None]:
         raise getattr(builtins, name)(f"rank {rank}: {message}") from own
     if own is not None:
         raise own
+
+
+@contextmanager
+def noting_interrupts(raised: list[BaseException]) -> Iterator[None]:
+    """Ctrl-C only adds to this list, since it would otherwise strike in the middle of a transfer."""
+    usual, is_main = signal.default_int_handler, current_thread() is main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not usual:
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *_: raised.append(KeyboardInterrupt()))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def device_in(group: _core.Group, name: DeviceLike | None) -> Device:

@@ -15,7 +15,7 @@ from ..sparse._csr import csr_array
 from ..sparse._foreign import home, like
 from ..sparse._solve import Solution, solution
 from ..sparse._system import Limits, Report, System, Watch, is_complex, is_function
-from ._mpi import device_in, group_of, together
+from ._mpi import device_in, group_of, noting_interrupts, together
 
 
 def read_rows(path: str | os.PathLike[str], comm: Any) -> csr_array:
@@ -75,7 +75,7 @@ class SplitMatrix:
 
 
 def _rows(A_rows: Any) -> csr_array:
-    if is_function(A_rows) or isinstance(A_rows, str):
+    if is_function(A_rows) or callable(A_rows) or isinstance(A_rows, str | None):
         raise TypeError(f"dist: A_rows must have entries, but is a {type(A_rows).__name__}")
     if (rows := csr_array(A_rows, device="cpu")).requires_grad:
         raise ValueError("dist: a solve has no gradient across ranks: `detach` the matrix")
@@ -90,7 +90,7 @@ class _SplitSystem(System):
     def __init__(
         self, A: Any, b: Any, x0: Any, M: Any, comm: Any, device: DeviceLike | None
     ) -> None:
-        self._group, self._raised = group_of(comm), list[Exception]()
+        self._group, self._raised = group_of(comm), list[BaseException]()
         with together(self._group):
             if not isinstance(A, SplitMatrix):
                 device = device_in(self._group, device or home(A) or home(b))
@@ -108,6 +108,9 @@ class _SplitSystem(System):
             self.b = self.a._vectors("b", b)
             self.x0 = None if x0 is None else self.a._vectors("x0", x0)
             self.dtype = self.b.dtype
+            if isinstance(M, SplitMatrix) or (callable(M) and not is_function(M)):
+                kinds = "a name, or a matrix or a LinearOperator for this rank's part of a vector"
+                raise TypeError(f"dist: M must be {kinds}, but is a {type(M).__name__}")
             self.m = M if isinstance(M, str) or is_function(M) else csr_array(M, device=self.device)
             if not isinstance(M, str) and tuple(self.m.shape) != (self.rows, self.rows):
                 own = f"this rank has {self.rows} rows"
@@ -116,7 +119,7 @@ class _SplitSystem(System):
     def apply(self, operator: Any, x: Array) -> Array:
         try:
             return super().apply(operator, x)
-        except Exception as error:
+        except BaseException as error:
             self._raised.append(error)
             # The next sum is then no number on any rank.
             return full_like(x, float("nan"))
@@ -132,28 +135,31 @@ class _SplitSystem(System):
     def solve(
         self, choices: tuple[str, str, int], limits: Limits, watch: Watch | None = None
     ) -> tuple[Array, list[Report], float]:
-        try:
-            solved = super().solve(choices, limits, watch)
-        except Exception as error:
-            if not self._raised or error is not self._raised[-1]:
-                raise
-        with together(self._group):
-            if self._raised:
-                raise self._raised[0]
-        return solved
+        function, wants_x = watch or (lambda *_: None, False)
 
-    def watching(self, callback: Callable[[Any], object]) -> Watch:
-        def watch(_iterations: int, _residual: float, x: Array) -> None:
+        def guarded(*progress: Any) -> None:
             # The other ranks hear of a failure an iteration later.
             if self._raised:
                 raise self._raised[-1]
             try:
-                callback(self.give_back(x))
-            except Exception as error:
+                function(*progress)
+            except BaseException as error:
                 self._raised.append(error)
                 raise
 
-        return watch, True
+        with noting_interrupts(self._raised):
+            try:
+                solved = super().solve(choices, limits, (guarded, wants_x))
+            except BaseException as error:
+                if error not in self._raised:
+                    raise
+            with together(self._group):
+                if self._raised:
+                    raise self._raised[0]
+        # It came too late for the others.
+        if self._raised:
+            raise self._raised[0]
+        return solved
 
 
 def cg(
@@ -183,7 +189,7 @@ def cg(
         system.x0 = None if system.x0 is None else system.x0.reshape(-1)
         most = 10 * system.a.shape[0] if maxiter is None else operator.index(maxiter)
     limits = (rtol, atol, min(most, sys.maxsize), True)
-    watch = None if callback is None else system.watching(callback)
+    watch: Watch | None = None if callback is None else (lambda _, __, x: callback(system.give_back(x)), True)
     x, [(reason, _, iterations, _, _)], _ = system.solve(("cg", precision, 1), limits, watch)
     return system.give_back(x), 0 if reason == "converged" else max(iterations, 1)
 

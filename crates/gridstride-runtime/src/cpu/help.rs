@@ -26,6 +26,8 @@ type Offer = Arc<RwLock<Option<Work<'static>>>>;
 /// A pool whose threads help callers. One of them never does, since a caller takes its place.
 pub struct Helpers {
     threads: ThreadPool,
+    /// The most that take part in one call, which may be lowered at any time.
+    limit: &'static AtomicUsize,
     board: Mutex<Board>,
     /// Spares idle helpers the lock.
     has_requests: AtomicBool,
@@ -63,9 +65,9 @@ fn stay_awake_until(is_true: impl Fn() -> bool, pause: fn()) {
 }
 
 impl Helpers {
-    pub fn new(threads: ThreadPool) -> Self {
+    pub fn new(threads: ThreadPool, limit: &'static AtomicUsize) -> Self {
         let (board, has_requests, installed) = Default::default();
-        Self { threads, board, has_requests, installed }
+        Self { threads, limit, board, has_requests, installed }
     }
 
     /// Runs `work` in the pool, so that its `rayon` calls use the pool's threads.
@@ -76,7 +78,7 @@ impl Helpers {
 
     /// The most threads that can share these jobs, with the caller.
     fn most(&self, jobs: usize) -> usize {
-        self.threads.current_num_threads().min(jobs).max(1)
+        self.limit.load(Ordering::Relaxed).min(jobs).max(1)
     }
 
     /// Calls `work(0)`, and meanwhile `work(k)` for each other `k` below `threads` for which a helper
@@ -159,8 +161,8 @@ mod tests {
     use super::*;
 
     fn pool(threads: usize) -> &'static Helpers {
-        let threads = ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        Box::leak(Box::new(Helpers::new(threads)))
+        let pool = ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        Box::leak(Box::new(Helpers::new(pool, Box::leak(Box::new(threads.into())))))
     }
 
     #[test]

@@ -46,6 +46,11 @@ pub fn check_memory(bytes: u128) -> Result<()> {
     }
 }
 
+/// The same for what each of so many `ranks` is about to ask for, of which some share this machine.
+pub fn check_share_of_memory(bytes: u128, ranks: usize) -> Result<()> {
+    check_memory(bytes.saturating_mul(ranks.min(pool::processes()) as u128))
+}
+
 /// `Vec::with_capacity(len)`, with an error where that would abort.
 pub fn reserved_vec<T>(len: usize) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;

@@ -17,7 +17,7 @@ mod workers;
 pub use accumulator::{Accumulator, STRETCH};
 pub(crate) use halves::convert;
 pub(crate) use memory::{ALIGNMENT, HostMemory, Line};
-pub use memory::{check_memory, filled_vec, memory_size, reserved_vec};
+pub use memory::{check_memory, check_share_of_memory, filled_vec, memory_size, reserved_vec};
 pub use pool::{install, share_machine};
 pub use scan::scan_in_place;
 use schedule::catch;

@@ -22,11 +22,17 @@ struct Pool {
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
 
 static PROCESSES: AtomicUsize = AtomicUsize::new(1);
+/// 0 until it is known. It is behind no lock: finding it out takes long enough for another thread
+/// to `fork` meanwhile.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
 
-/// Leaves room for so many `processes` on this machine: in the memory that is kept for reuse, and in
-/// the size of the pool, if that is still open.
+/// From now on, leaves cores and memory for so many `processes` on this machine.
 pub fn share_machine(processes: usize) {
     PROCESSES.fetch_max(processes, Ordering::Relaxed);
+    // A bad setting is the error of the first launch.
+    if let Ok(wanted) = wanted_threads() {
+        THREADS.fetch_min(wanted, Ordering::Relaxed);
+    }
 }
 
 pub(super) fn processes() -> usize {
@@ -42,10 +48,8 @@ pub fn is_worker() -> bool {
     IS_WORKER.get()
 }
 
-/// The size of the pool.
+/// The most threads that a launch takes.
 pub fn threads() -> Result<usize> {
-    // Behind no lock: finding it out takes long enough for another thread to `fork` meanwhile.
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
     if THREADS.load(Ordering::Relaxed) == 0 {
         let wanted = wanted_threads()?;
         _ = THREADS.compare_exchange(0, wanted, Ordering::Relaxed, Ordering::Relaxed);
@@ -88,7 +92,7 @@ pub(super) fn pool() -> Result<&'static Helpers> {
         if let Some(pool) = unsafe { known.as_ref() }.filter(|it| it.generation == generation) {
             return Ok(&pool.helpers);
         }
-        let helpers = Helpers::new(start_threads()?);
+        let helpers = Helpers::new(start_threads()?, &THREADS);
         let fresh = Box::into_raw(Box::new(Pool { helpers, generation }));
         if POOL.compare_exchange(known, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
             // SAFETY: another thread was first, so this pool was never published.

@@ -75,10 +75,12 @@ impl Sums {
         self.rp / self.pq
     }
 
-    /// The weight of `p` in the next direction.
-    fn beta(&self) -> f64 {
+    /// The weight of `p` in the next direction. In a narrow type only rounding makes it negative;
+    /// in `f64`, so do weights of both signs.
+    fn beta<T: Float>(&self) -> f64 {
         let alpha = self.alpha();
-        (alpha * (alpha * self.qq - self.qz) / self.rz).max(0.0)
+        let beta = alpha * (alpha * self.qq - self.qz) / self.rz;
+        if is_scaled::<T>() { beta.max(0.0) } else { beta }
     }
 }
 
@@ -114,7 +116,7 @@ impl<W: Float> Passes<W> {
             )
         }
         let (stream, Self { peers, report }) = (&a.stream, self);
-        let (alpha, beta) = last.map_or((0.0, 0.0), |it| (it.alpha(), it.beta()));
+        let (alpha, beta) = last.map_or((0.0, 0.0), |it| (it.alpha(), it.beta::<T>()));
         let work = Work { lanes: r.len(), steps: r.len() };
         let lengths = (last.is_some(), alpha.cast(), beta.cast());
         step::launch::<T>(

@@ -10,7 +10,7 @@ use gridstride_macros::device;
 pub use aggregation::Aggregates;
 pub(crate) use gauss_seidel::Sweeps;
 pub use prolongation::{smoother, tentative};
-pub use spectrum::{bound_by_steps, noise, power_step, spectral_bound};
+pub use spectrum::{bound_by_steps, noise, power_step, power_vectors, spectral_bound};
 
 /// Puts the rows in an order that looks random. No two have the same priority, and none has zero.
 #[device]

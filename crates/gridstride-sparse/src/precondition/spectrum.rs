@@ -18,7 +18,7 @@ const LEAST_GAIN: f64 = 0.98;
 /// gives Gershgorin's, and each step of a power iteration on `|a|` a better one. An iteration on
 /// `a` itself comes from below, and can miss an eigenvalue by any factor.
 pub fn spectral_bound(a: &Csr) -> Result<f64> {
-    bound_by_steps(a.stream(), a.rows(), |v, next| power_step(a, v, next))
+    bound_by_steps(power_vectors(a)?, |v, next| power_step(a, v, next))
 }
 
 /// One step of that: sets `next` to `|a| v`, and returns the largest ratio. It waits.
@@ -26,13 +26,16 @@ pub fn power_step(a: &Csr, v: &Buffer<f64>, next: &mut Buffer<f64>) -> Result<f6
     absolute_product::reduce(a.stream(), a.rows(), Max, (a.entries(), v, next))?.read()
 }
 
+/// The two vectors that the first such step takes.
+pub fn power_vectors(a: &Csr) -> Result<[Buffer<f64>; 2]> {
+    Ok([vectors::filled(a.stream(), a.rows(), 1.0)?, Buffer::zeros(a.stream(), a.rows())?])
+}
+
 /// The bound for a matrix whose [`power_step`] is `step`.
 pub fn bound_by_steps(
-    stream: &Stream,
-    rows: usize,
+    [mut v, mut next]: [Buffer<f64>; 2],
     step: impl Fn(&Buffer<f64>, &mut Buffer<f64>) -> Result<f64>,
 ) -> Result<f64> {
-    let (mut v, mut next) = (vectors::filled(stream, rows, 1.0)?, Buffer::zeros(stream, rows)?);
     let mut bound = f64::INFINITY;
     for _ in 0..STEPS {
         let before = bound;

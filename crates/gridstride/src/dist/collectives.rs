@@ -18,7 +18,7 @@ impl Group {
             x,
             terms.map(|()| format!("{}, by {reduction:?}", whole(x))),
             |link| {
-                let block = self.agree(encode(link, x, reduction))?;
+                let block = link.agree(encode(link, x, reduction))?;
                 let pattern = Pattern::AllReduce { count: words(block.array()), reduction };
                 // SAFETY: the block has that many words, as on every rank.
                 let (_, block) = unsafe { link.start(pattern, (None, block))? }.wait()?;
@@ -47,7 +47,7 @@ impl Group {
                 let own = link.block(&with_rows(shape, shape[0] / self.size()), dtype)?;
                 Ok((Some(all), own))
             });
-            let blocks = self.agree(blocks)?;
+            let blocks = link.agree(blocks)?;
             let pattern = Pattern::ReduceScatter { count: words(blocks.1.array()), reduction };
             // SAFETY: the first block has that many words for each rank, as on every rank.
             decode(link, unsafe { link.start(pattern, blocks)? }.wait()?.1, x.dtype(), reduction)
@@ -60,7 +60,7 @@ impl Group {
         let description =
             self.check_root(name, root).map(|()| format!("{}, from {root}", whole(x)));
         self.collective(name, x, description, |link| {
-            let block = self.agree(match self.rank() == root {
+            let block = link.agree(match self.rank() == root {
                 true => link.block_of(x, x.dtype()),
                 false => link.block(x.shape(), x.dtype()),
             })?;
@@ -183,7 +183,7 @@ impl Group {
             .block_of(x, x.dtype())
             .and_then(|sent| Ok((Some(sent), link.block(&with_rows(x.shape(), rows), x.dtype())?)));
         // SAFETY: the caller's promise.
-        link.unpack(unsafe { link.start(pattern, self.agree(blocks)?)? }.wait()?.1, x.dtype())
+        link.unpack(unsafe { link.start(pattern, link.agree(blocks)?)? }.wait()?.1, x.dtype())
     }
 
     fn check_root(&self, name: &str, root: usize) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use gridstride_runtime::cpu;
@@ -27,18 +27,20 @@ struct Ranks {
     engine: Box<dyn Communicator>,
     place: Place,
     has_failed_as_one: AtomicBool,
+    /// How many matrices and models the ranks have made together.
+    made: AtomicUsize,
 }
 
 impl Group {
     /// The ranks of a communicator.
     ///
-    /// Unless `GRIDSTRIDE_THREADS` is set or a kernel has already run on the CPU, the ranks of each
-    /// machine divide its cores among them.
+    /// Unless `GRIDSTRIDE_THREADS` is set, the ranks of each machine divide its cores among them.
     pub fn new(communicator: impl Communicator + 'static) -> Self {
         let place = communicator.place();
         cpu::share_machine(place.local_size);
-        let (engine, has_failed_as_one) = (Box::new(communicator), AtomicBool::new(false));
-        Self(Arc::new(Ranks { nccl: OnceLock::new(), engine, place, has_failed_as_one }))
+        let (engine, (nccl, has_failed_as_one, made)) =
+            (Box::new(communicator), Default::default());
+        Self(Arc::new(Ranks { nccl, engine, place, has_failed_as_one, made }))
     }
 
     /// This process as the only rank, which needs no MPI.
@@ -80,12 +82,23 @@ impl Group {
     /// Fails on every rank if `own` is an error on any.
     ///
     /// If all have the same error, each keeps its own. Otherwise all get an [`Error::Rank`] with
-    /// that of the first.
+    /// that of the first. All must come here with no other call of the group in between, so this is
+    /// for work that involves no other rank.
     pub fn agree<T, E: Display + From<Error>>(&self, own: Result<T, E>) -> Result<T, E> {
         self.concur("the end", own.map(|it| (it, "a step".to_owned())))
     }
 
-    /// The same, and also fails unless all ranks describe their arguments alike.
+    /// Fails on every rank unless all give the same `text` for the step with this `name`.
+    pub fn agree_on(&self, name: &str, text: impl Display) -> Result<()> {
+        self.concur(name, Ok(((), text.to_string())))
+    }
+
+    /// A number for what all ranks have just made, by which they tell it from others of its kind.
+    pub(super) fn serial(&self) -> usize {
+        self.0.made.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// As [`agree`](Self::agree), and also fails unless all ranks describe their arguments alike.
     pub(crate) fn concur<T, E: Display + From<Error>>(
         &self,
         name: &str,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gridstride_sparse::krylov::passes::{Gather, Peers};
 use gridstride_sparse::{Blend, Multiply, Real, vectors};
 
-use super::link::Link;
+use super::link::{Blocks, Link};
 use super::totals::Totals;
 use super::{Message, Pattern};
 use crate::array::{self, Array};
@@ -82,15 +82,27 @@ impl Halo {
         x: Gather<'_, W>,
         meanwhile: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Buffer<W>> {
-        let (link, stream) = (&self.link, &self.link.stream);
-        let block = |len: usize| link.block(&[len], W::DTYPE).map_err(of_device);
-        let (sent, received) = (block(self.sent.len())?, block(self.ghosts)?);
-        let mut rim = Buffer::zeros(stream, self.rim.len() + self.ghosts)?;
-        x(&self.sent, &rim, &mut sent.array().write::<W>().map_err(of_device)?)?;
+        self.send(self.pack(x)?, x, meanwhile)
+    }
 
+    /// All memory of an exchange: the blocks, and the rim.
+    fn pack<W: Real + HasDType>(&self, x: Gather<'_, W>) -> Result<(Blocks, Buffer<W>)> {
+        let block = |len: usize| self.link.block(&[len], W::DTYPE).map_err(of_device);
+        let (sent, received) = (block(self.sent.len())?, block(self.ghosts)?);
+        let rim = Buffer::zeros(&self.link.stream, self.rim.len() + self.ghosts)?;
+        x(&self.sent, &rim, &mut sent.array().write::<W>().map_err(of_device)?)?;
+        Ok(((Some(sent), received), rim))
+    }
+
+    fn send<W: Real + HasDType>(
+        &self,
+        (blocks, mut rim): (Blocks, Buffer<W>),
+        x: Gather<'_, W>,
+        meanwhile: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Buffer<W>> {
         let pattern = Pattern::Exchange { sends: &self.sends, receives: &self.receives };
         // SAFETY: each rank sends what it has been asked for, and the blocks are that long.
-        let pending = unsafe { link.start(pattern, (Some(sent), received))? };
+        let pending = unsafe { self.link.start(pattern, blocks)? };
         let outcome = meanwhile();
         let (_, received) = pending.wait()?;
         outcome?;
@@ -109,6 +121,14 @@ impl Halo {
             &|places, rest, out| vectors::gather(stream, (x, places), rest, out),
             meanwhile,
         )
+    }
+
+    /// The same during a set-up, where a failure on one rank is that of all.
+    pub fn agreed_rim_of(&self, x: &Buffer<f64>) -> Result<Buffer<f64>> {
+        let Link { group, stream, .. } = &self.link;
+        let x: Gather<'_, f64> =
+            &|places, rest, out| vectors::gather(stream, (x, places), rest, out);
+        group.agree(self.send(group.agree(self.pack(x))?, x, &mut || Ok(())))
     }
 
     /// The elements of `x` in the border's rows.

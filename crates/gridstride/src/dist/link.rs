@@ -127,6 +127,16 @@ impl Link {
         if is_pinned { array.copy_as(dtype) } else { array.astype(dtype) }
     }
 
+    /// Reports now the faults of earlier kernels that [`start`](Self::start) would.
+    pub fn settle(&self) -> crate::Result<()> {
+        if self.is_direct { Ok(()) } else { self.stream.wait() }
+    }
+
+    /// As [`Group::agree`], before a transfer of these blocks.
+    pub fn agree<B>(&self, blocks: Result<B>) -> Result<B> {
+        self.group.agree(blocks.and_then(|it| Ok(self.settle().map(|()| it)?)))
+    }
+
     /// # Safety
     ///
     /// The blocks have one dtype, and fit the pattern. That of every other rank matches it.

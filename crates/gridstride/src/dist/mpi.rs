@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
 use mpi::collective::SystemOperation;
@@ -19,10 +19,10 @@ use crate::{Error, Result};
 /// It talks on a duplicate, so its messages never meet the program's own. A failure of MPI itself
 /// ends the job.
 pub struct Mpi {
-    comm: SimpleCommunicator,
+    comm: ManuallyDrop<SimpleCommunicator>,
     place: Place,
-    /// If this has started MPI, it also ends it, after the communicator has gone.
-    universe: Option<Universe>,
+    /// If one of these has started MPI, the last to go ends it.
+    universe: Option<Arc<Universe>>,
 }
 
 // SAFETY: MPI takes calls from any thread, one at a time, as `new` has checked and `turn` sees to.
@@ -30,27 +30,34 @@ unsafe impl Send for Mpi {}
 // SAFETY: as above.
 unsafe impl Sync for Mpi {}
 
-fn turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
+/// The right to call MPI, and MPI itself if we have started it.
+fn turn() -> MutexGuard<'static, Weak<Universe>> {
+    static TURN: Mutex<Weak<Universe>> = Mutex::new(Weak::new());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Mpi {
-    /// All ranks of the job. Unless MPI has been started, this starts it, and ends it when dropped.
+    /// All ranks of the job. Unless MPI has been started, this starts it. The last `Mpi` to be
+    /// dropped then ends it, which waits for the other ranks and should be on the same thread.
     pub fn world() -> Result<Self> {
+        let mut ours = turn();
         if environment::is_finalized() {
             return Err(Error::Communication("dist: MPI has ended, and cannot start again".into()));
         }
-        let universe = mpi::initialize_with_threading(Threading::Serialized).map(|it| it.0);
-        let mut world = Self::new(&SimpleCommunicator::world())?;
-        world.universe = universe;
-        Ok(world)
+        let started =
+            mpi::initialize_with_threading(Threading::Serialized).map(|it| Arc::new(it.0));
+        started.iter().for_each(|it| *ours = Arc::downgrade(it));
+        Self::duplicate(&SimpleCommunicator::world(), ours.upgrade())
     }
 
     /// The ranks of `comm`, in a program that has started MPI with `Threading::Serialized` or more.
     /// It must be dropped before MPI ends.
     pub fn new(comm: &SimpleCommunicator) -> Result<Self> {
-        let _turn = turn();
+        let ours = turn();
+        Self::duplicate(comm, ours.upgrade())
+    }
+
+    fn duplicate(comm: &SimpleCommunicator, universe: Option<Arc<Universe>>) -> Result<Self> {
         if environment::threading_support() < Threading::Serialized {
             let advice = "dist: start MPI with `Threading::Serialized` or more";
             return Err(Error::Communication(advice.into()));
@@ -58,7 +65,8 @@ impl Mpi {
         let (comm, machine) = (comm.duplicate(), comm.split_shared(comm.rank()));
         let [rank, size, local_rank, local_size] =
             [comm.rank(), comm.size(), machine.rank(), machine.size()].map(|it| it as usize);
-        Ok(Self { comm, place: Place { rank, size, local_rank, local_size }, universe: None })
+        let place = Place { rank, size, local_rank, local_size };
+        Ok(Self { comm: ManuallyDrop::new(comm), place, universe })
     }
 }
 
@@ -168,9 +176,13 @@ impl Communicator for Mpi {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
+        let _turn = turn();
         // Ending MPI would wait for ranks that are waiting for this one.
         if thread::panicking() {
             self.comm.abort(1);
         }
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.comm) };
+        drop(self.universe.take());
     }
 }

@@ -1,9 +1,9 @@
 //! NCCL, which moves the GPUs' own memory, on a queue beside that of their kernels.
 
 use std::collections::HashSet;
-use std::env;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::{Mutex, PoisonError};
+use std::{env, thread};
 
 use gridstride_runtime::libraries::{self, Handle, Library};
 
@@ -31,9 +31,7 @@ fn check(function: &str, status: c_int) -> Result<()> {
             NCCL.function("ncclGetErrorString")?;
         CStr::from_ptr(describe(status)).to_string_lossy()
     };
-    Err(Error::Communication(format!(
-        "{function} failed: {text}; with GRIDSTRIDE_NCCL=0, data goes through the host"
-    )))
+    Err(Error::Communication(format!("{function} failed: {text}")))
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +55,8 @@ pub struct Nccl {
 }
 
 impl Nccl {
-    /// Joins the GPU of `stream` with those of the other ranks, unless any lacks NCCL or two share a GPU.
+    /// Joins the GPU of `stream` with those of the other ranks, unless any lacks NCCL, two share a GPU,
+    /// or NCCL refuses. Only the last earns a warning.
     pub fn start_over(group: &Group, stream: &Stream) -> Result<Option<Self>> {
         let DeviceId::Cuda(ordinal) = stream.device() else { return Ok(None) };
         let is_wanted = env::var_os("GRIDSTRIDE_NCCL").is_none_or(|it| it != "0");
@@ -67,7 +66,18 @@ impl Nccl {
         if HashSet::<_>::from_iter(all.iter().filter(|it| it[0] != 0)).len() < group.size() {
             return Ok(None);
         }
+        let warn = |error: &Error| {
+            if group.rank() == 0 {
+                eprintln!(
+                    "gridstride: {error}; data goes through the host, as with GRIDSTRIDE_NCCL=0"
+                );
+            }
+        };
+        Ok(Self::join(group, ordinal).inspect_err(warn).ok())
+    }
 
+    /// If it fails on one rank, it does on all.
+    fn join(group: &Group, ordinal: usize) -> Result<Self> {
         let (place, mut id, mut handle) = (group.engine().place(), UniqueId([0; 128]), 0_usize);
         let queue = group.agree(Device::cuda(ordinal))?;
         // SAFETY: the arguments have the types of nccl.h, and the GPU is the thread's.
@@ -83,14 +93,32 @@ impl Nccl {
             id.0.copy_from_slice(&drawn);
             let [rank, size] = [place.rank, place.size].map(|it| it as c_int);
             let join = |_: &mut Queue| call!(ncclCommInitRank(&raw mut handle, size, id, rank));
-            group.agree(libraries::call(&queue, "nccl", &[], join))?;
+            let joined = libraries::call(&queue, "nccl", &[], join);
+            let has_joined = joined.is_ok();
+            group.agree(joined).inspect_err(|_| {
+                if has_joined {
+                    abort(&queue, handle);
+                }
+            })?;
         }
-        Ok(Some(Self { handle: Mutex::new(handle), queue, place }))
+        Ok(Self { handle: Mutex::new(handle), queue, place })
     }
 
     pub fn device(&self) -> DeviceId {
         self.queue.id()
     }
+}
+
+/// Frees a communicator without waiting for the other ranks.
+///
+/// # Safety
+///
+/// It is that of this queue's GPU, and is not used again.
+unsafe fn abort(queue: &Stream, handle: usize) {
+    // SAFETY: the caller's promise.
+    _ = libraries::call(queue, "nccl", &[], |_: &mut Queue| unsafe {
+        call!(ncclCommAbort(handle))
+    });
 }
 
 /// The `ncclDataType_t`.
@@ -183,6 +211,10 @@ impl Communicator for Nccl {
 impl Drop for Nccl {
     fn drop(&mut self) {
         let handle = *self.handle.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if thread::panicking() {
+            // SAFETY: the handle is ours.
+            return unsafe { abort(&self.queue, handle) };
+        }
         // SAFETY: the handle is ours, and its work is done.
         let destroy = |_: &mut Queue| unsafe { call!(ncclCommDestroy(handle)) };
         _ = self.queue.wait().and_then(|()| libraries::call(&self.queue, "nccl", &[], destroy));

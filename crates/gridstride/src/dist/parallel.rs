@@ -1,7 +1,7 @@
 //! Data-parallel training: each rank has the whole model, and a part of each batch.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
@@ -16,12 +16,15 @@ const BUCKET_BYTES: usize = 16 << 20;
 /// Keeps the ranks' copies of some parameters the same, by averaging their gradients.
 pub struct DataParallel {
     link: Link,
-    /// The last comes first, as a backward pass usually finishes them.
+    serial: usize,
+    /// Those that require a gradient. The last comes first, as a backward pass usually finishes them.
     parameters: Vec<Array>,
     /// For the address of each one's history, its position.
     positions: FxHashMap<usize, usize>,
     /// The parameters of each transfer.
     buckets: Vec<Range<usize>>,
+    /// Their memory, from the last pass.
+    blocks: Mutex<Vec<Block>>,
 }
 
 fn address(parameter: &Array) -> usize {
@@ -30,7 +33,8 @@ fn address(parameter: &Array) -> usize {
 
 impl DataParallel {
     /// Overwrites the `parameters` with those of rank 0. They are leaves on one device, and all ranks
-    /// list them in one order: best that in which the model uses them.
+    /// list them in one order: best that in which the model uses them. Those that require no
+    /// gradient now are left alone from then on.
     pub fn new(group: &Group, parameters: impl IntoIterator<Item = Array>) -> Result<Self> {
         Self::with_buckets(group, parameters, BUCKET_BYTES)
     }
@@ -42,16 +46,19 @@ impl DataParallel {
         bytes: usize,
     ) -> Result<Self> {
         let mut parameters = Vec::from_iter(parameters);
-        let count = check(&parameters).map(|()| parameters.len());
-        group.concur(
-            NAME,
-            count.map(|it| ((), format!("{it} parameters, in buckets of {bytes} bytes"))),
-        )?;
+        let frozen =
+            Vec::from_iter((0..parameters.len()).filter(|k| !parameters[*k].requires_grad()));
+        let text = format!(
+            "{} parameters, with {frozen:?} frozen, in buckets of {bytes} bytes",
+            parameters.len()
+        );
+        group.concur(NAME, check(&parameters).map(|()| ((), text)))?;
         for parameter in &parameters {
             let first = group.broadcast(&parameter.detach(), 0)?;
             group.agree(no_grad(|| parameter.assign(&first)))?;
         }
 
+        parameters.retain(Array::requires_grad);
         parameters.reverse();
         let (mut buckets, mut filled) = (Vec::<Range<usize>>::new(), 0);
         for (position, parameter) in parameters.iter().enumerate() {
@@ -65,7 +72,8 @@ impl DataParallel {
             filled += parameter.size() * dtype.size();
         }
         let positions = parameters.iter().map(address).zip(0..).collect();
-        Ok(Self { link: group.link(parameters[0].stream())?, parameters, positions, buckets })
+        let (link, serial) = (group.link(parameters[0].stream())?, group.serial());
+        Ok(Self { link, serial, parameters, positions, buckets, blocks: Mutex::default() })
     }
 
     /// As [`Array::backward`], and then each parameter's gradient is the mean of the ranks'.
@@ -74,12 +82,15 @@ impl DataParallel {
     /// gradient for some parameter counts as zero, unless no rank has one.
     pub fn backward(&self, loss: &Array) -> Result<()> {
         let (link, group) = (&self.link, &self.link.group);
+        let kept = || self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut earlier = std::mem::take(&mut *kept()).into_iter();
         let blocks = self.buckets.iter().map(|bucket| {
             let members = &self.parameters[bucket.clone()];
-            link.block(&[members.iter().map(Array::size).sum()], members[0].dtype().wide())
+            let (len, dtype) = (members.iter().map(Array::size).sum(), members[0].dtype().wide());
+            earlier.next().map_or_else(|| link.block(&[len], dtype), Ok)
         });
-        let blocks =
-            blocks.collect::<Result<Vec<_>>>().map(|it| (it, "a backward pass".to_owned()));
+        let text = format!("a backward pass of model {}", self.serial);
+        let blocks = blocks.collect::<Result<Vec<_>>>().map(|it| (it, text));
         let mut flight = Flight {
             model: self,
             waiting: group.concur(NAME, blocks)?.into_iter(),
@@ -90,7 +101,10 @@ impl DataParallel {
         let outcome = loss.backward_telling(None, Keep::Nothing, |leaf| {
             self.positions.get(&leaf).map_or(Ok(()), |position| flight.note_ready(*position))
         });
-        // Also after a failure, since the other ranks wait for each bucket.
+        // Only a failure of the link loses a bucket. After any other, the ranks get each one.
+        if flight.under_way.len() + flight.waiting.len() < self.buckets.len() {
+            return outcome;
+        }
         flight.is_ready.fill(true);
         flight.send_ready()?;
         let sums = flight.under_way.into_iter().map(|it| Ok(it.wait()?.1));
@@ -103,7 +117,7 @@ impl DataParallel {
         for rank in group.gather_slice(&is_used)?.chunks(is_used.len()) {
             is_used.iter_mut().zip(rank).for_each(|(any, its)| *any |= its);
         }
-        for (bucket, sum) in self.buckets.iter().zip(sums) {
+        for (bucket, sum) in self.buckets.iter().zip(&sums) {
             let means = no_grad(|| sum.array() / group.size() as f64)?;
             for (position, mean) in self.members(bucket, &means)? {
                 let parameter = &self.parameters[position];
@@ -112,6 +126,7 @@ impl DataParallel {
                 }
             }
         }
+        *kept() = sums;
         Ok(())
     }
 
@@ -130,17 +145,24 @@ impl DataParallel {
 
 fn check(parameters: &[Array]) -> Result<()> {
     ensure!(!parameters.is_empty(), Value, "{NAME}: there are no parameters");
+    ensure!(
+        parameters.iter().any(Array::requires_grad),
+        Gradient,
+        "{NAME}: no parameter requires a gradient"
+    );
     let mut seen = FxHashMap::default();
     for (k, parameter) in parameters.iter().enumerate() {
         ensure!(
-            parameter.is_whole_leaf(),
+            parameter.is_whole_leaf() || !parameter.requires_grad(),
             Gradient,
-            "{NAME}: parameter {k}, of shape {}, is not a leaf that requires a gradient",
+            "{NAME}: parameter {k}, of shape {}, is not a leaf",
             Shape(parameter.shape())
         );
         let (own, first) = (parameter.device(), parameters[0].device());
         ensure!(own == first, Value, "{NAME}: parameter {k} is on {own}, but the first on {first}");
-        if let Some(twin) = seen.insert(address(parameter), k) {
+        if parameter.requires_grad()
+            && let Some(twin) = seen.insert(address(parameter), k)
+        {
             fail!(Value, "{NAME}: parameters {twin} and {k} are the same");
         }
     }
@@ -184,7 +206,8 @@ impl Flight<'_> {
                     },
                 )
             };
-            self.failure = self.failure.take().or(no_grad(fill).err());
+            let (filled, settled) = (no_grad(fill), model.link.settle());
+            self.failure = self.failure.take().or(filled.err()).or(settled.err().map(Error::from));
             let count = block.array().size() * words_of(block.array().dtype()).1;
             let pattern = Pattern::AllReduce { count, reduction: Reduction::Sum };
             // SAFETY: the block has that many words, as on every rank.

@@ -60,6 +60,11 @@ impl Totals {
         self.combine(&mut values, f64::max).map(|()| values[0])
     }
 
+    /// The same during a set-up, where a failure on one rank is that of all.
+    pub fn agreed_greatest(&self, own: Result<f64>) -> Result<f64> {
+        self.greatest(self.group.agree(own)?)
+    }
+
     /// That of a vector whose part on this rank has the norm `own`.
     pub fn norm(&self, own: f64) -> Result<f64> {
         let mut values = [own];

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use gridstride_sparse::krylov::narrow::{self, Search};
 use gridstride_sparse::krylov::passes::Peers;
-use gridstride_sparse::precondition::{bound_by_steps, power_step, spectral_bound};
+use gridstride_sparse::precondition::{bound_by_steps, power_step, power_vectors, spectral_bound};
 use gridstride_sparse::{Csr, Multiply, Real, Scaling, vectors};
 
 use super::Operator;
@@ -62,17 +62,20 @@ impl<'a> Entries<'a> {
             weights.map_or_else(|| vectors::filled(inner.stream(), inner.rows(), 1.0), Ok);
         let mut scaling = group.agree(weights.and_then(|it| Scaling::like(inner.stream(), it)))?;
         let at_rim = |a: &'a SplitMatrix| {
-            let factors = a.halo().rim_of(&scaling.factors, &mut || Ok(()))?;
+            let factors = a.halo().agreed_rim_of(&scaling.factors)?;
             Result::<_>::Ok((a, Scaling::new(inner.stream(), factors)))
         };
         let mut rim = self.split.map(at_rim).transpose()?;
-        if normalises {
+        let own_peak = || {
             let at_border = rim.as_ref().map_or(Ok(0.0), |(a, rim)| rim.peak(&a.border))?;
-            let peak = self.totals.greatest(scaling.peak(inner)?.max(at_border))?;
-            scaling.normalise(peak)?;
-            rim.as_mut().map_or(Ok(()), |it| it.1.normalise(peak))?;
-        }
+            Ok(scaling.peak(inner)?.max(at_border))
+        };
+        let peak = normalises.then(|| self.totals.agreed_greatest(own_peak())).transpose()?;
         let scale = || {
+            if let Some(peak) = peak {
+                scaling.normalise(peak)?;
+                rim.as_mut().map_or(Ok(()), |it| it.1.normalise(peak))?;
+            }
             let border = rim
                 .map(|(a, rim)| Result::<_>::Ok((Rows::new(&a.border, &rim)?, a.halo().clone())));
             Ok(Scaled { inner: Rows::new(inner, &scaling)?, border: border.transpose()?, scaling })
@@ -127,12 +130,15 @@ impl Scaled {
         let Some((Rows { a: border, .. }, halo)) = &self.border else {
             return spectral_bound(inner);
         };
-        bound_by_steps(inner.stream(), inner.rows(), |v, next| {
-            let (rim, inside) = (halo.rim_of(v, &mut || Ok(()))?, power_step(inner, v, next)?);
-            let mut at_border = Buffer::zeros(inner.stream(), border.rows())?;
-            let growth = power_step(border, &rim, &mut at_border)?.max(inside);
-            halo.set_border(&at_border, next)?;
-            halo.totals.greatest(growth)
+        bound_by_steps(halo.totals.group.agree(power_vectors(inner))?, |v, next| {
+            let rim = halo.agreed_rim_of(v)?;
+            let mut step = || {
+                let mut at_border = Buffer::zeros(inner.stream(), border.rows())?;
+                let growth =
+                    power_step(border, &rim, &mut at_border)?.max(power_step(inner, v, next)?);
+                halo.set_border(&at_border, next).map(|()| growth)
+            };
+            halo.totals.agreed_greatest(step())
         })
     }
 }

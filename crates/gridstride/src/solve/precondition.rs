@@ -168,11 +168,11 @@ pub fn chebyshev(a: Entries<'_>, precision: Precision) -> Result<Box<dyn Operato
     let (stream, stored) = (a.inner.stream(), precision.stored());
     let scaled = a.scaled(Some(a.inverse_diagonal(true)?), false)?;
     // The ranks need one unit, and would have to meet to find each vector's. A round's are about 1.
-    let unit = a.split.map(|_| {
-        let ones = vectors::filled(stream, a.inner.csr.rows(), 1.0)?;
-        vectors::filled(stream, 1, a.totals.greatest(scaled.scaling.unit(&ones)?.read()?)?)
-    });
-    let (unit, exact) = (unit.transpose()?, scaled.spectral_bound()?);
+    let own_unit =
+        || scaled.scaling.unit(&vectors::filled(stream, a.inner.csr.rows(), 1.0)?)?.read();
+    let unit = a.split.map(|_| a.totals.agreed_greatest(own_unit())).transpose()?;
+    let exact = scaled.spectral_bound()?;
+    let unit = unit.map(|it| vectors::filled(stream, 1, it)).transpose()?;
     with_wide!(precision, W => {
         let (bound, spare) = (Chebyshev::<W>::bound(exact, stored), Buffer::zeros(stream, a.inner.csr.rows())?);
         let cycle = Chebyshev::<W>::new(scaled.matrix(stored)?, bound, (DEGREE, SPAN), spare);

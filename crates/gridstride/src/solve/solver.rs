@@ -56,7 +56,10 @@ impl<'a> Solver<'a> {
     pub fn new(a: &'a dyn Operator, options: Options<'a>) -> Result<Self> {
         let (stream, size, group) = (a.stream(), a.size(), &totals(a).group);
         let Options { method, precision, preconditioner, restart } = options;
-        let choices = format!("{method} in {precision} with {preconditioner}, restart {restart}");
+        let choices = format!(
+            "matrix {} by {method} in {precision} with {preconditioner}, restart {restart}",
+            serial(a)
+        );
         group.concur("solve", check(a, options).map(|()| ((), choices)))?;
         let (engine, precision) = group.agree(engine::set_up(a, options))?;
         let vector = || Buffer::zeros(stream, size);
@@ -97,7 +100,13 @@ impl<'a> Solver<'a> {
         let checked = check_len("solve", "b", b.len(), size, "rows")
             .and_then(|()| check_len("solve", "x", x.len(), size, "columns"))
             .and_then(|()| params.check());
-        totals.group.concur("solve", checked.map(|()| ((), format!("{params:?}"))))?;
+        let (Params { rtol, atol, .. }, limit) = (params, params.limit(whole));
+        let limits = format!(
+            "matrix {} to rtol {rtol:e} or atol {atol:e} in {limit} iterations{}",
+            serial(self.a),
+            if params.keeps_last { ", keeping the last" } else { "" }
+        );
+        totals.group.concur("solve", checked.map(|()| ((), limits)))?;
         totals.restart();
         let b_norm = totals.norm(vector::norm(stream, b)?)?;
         let tally = Tally {
@@ -108,8 +117,8 @@ impl<'a> Solver<'a> {
             control: Control::Continue,
             evidence: Evidence::new(self.a, self.options.method),
             b_norm,
-            tolerance: (params.rtol * b_norm).max(params.atol).min(f64::MAX),
-            limit: params.limit(whole),
+            tolerance: (rtol * b_norm).max(*atol).min(f64::MAX),
+            limit,
             iterations: 0,
         };
         self.run(b, x, tally, params.keeps_last)
@@ -266,7 +275,12 @@ fn check(a: &dyn Operator, options: Options<'_>) -> Result<()> {
     // Each would be granted alone, and the process killed when it came to use them.
     let basis = if options.method == Method::Gmres { options.restart.min(size) } else { 0 };
     let entries = Entries::of(a).map_or(0, |it| it.inner.csr.nnz());
-    cpu::check_memory(8 * ((VECTORS + basis) as u128 * size as u128 + 2 * entries as u128))
+    let words = (VECTORS + basis) as u128 * size as u128 + 2 * entries as u128;
+    cpu::check_share_of_memory(8 * words, totals(a).group.size())
+}
+
+fn serial(a: &dyn Operator) -> usize {
+    a.split().map_or(0, |it| it.serial)
 }
 
 /// The length of a vector, over all ranks.

@@ -74,7 +74,10 @@ fn grid<const AXES: usize>(
 ) -> Result<CsrMatrix> {
     let points = (side as u128).saturating_pow(AXES as u32);
     let most_entries = points.saturating_mul(2 * AXES as u128 + 1) / share.count() as u128;
-    cpu::check_memory(most_entries.saturating_mul((size_of::<f64>() + size_of::<u32>()) as u128))?;
+    cpu::check_share_of_memory(
+        most_entries.saturating_mul((size_of::<f64>() + size_of::<u32>()) as u128),
+        share.count(),
+    )?;
     let (points, before) = (points as usize, |point| entries_before::<AXES>(side, point));
     let rows = share.of(points, before);
     let entries = (before(rows.end) - before(rows.start)) as usize;

@@ -94,7 +94,7 @@ fn a_failure_on_one_rank_is_the_error_of_all() {
                 it,
                 weights()?
                     .iter()
-                    .map(|own| if it.rank() == 1 { own.detach() } else { own.clone() }),
+                    .map(|own| if it.rank() == 1 { (own * 2.0).unwrap() } else { own.clone() }),
             )
         },
     );
