@@ -14,8 +14,9 @@ use crate::{DeviceId, Error, Result};
 /// A cache line, on which every buffer starts.
 pub const ALIGNMENT: usize = align_of::<Line>();
 const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
 /// From this size on, huge pages pay.
-const LARGE: usize = 4 << 20;
+const LARGE: usize = 2 * HUGE_PAGE;
 /// From this size on, the allocator may give a freed block back to the system, so we keep it.
 const KEPT: usize = 512 << 10;
 
@@ -51,14 +52,22 @@ pub fn check_share_of_memory(bytes: u128, ranks: usize) -> Result<()> {
     check_memory(bytes.saturating_mul(ranks.min(pool::processes()) as u128))
 }
 
-/// `Vec::with_capacity(len)`, with an error where that would abort.
+/// `Vec::with_capacity(len)`, with an error where that would abort. A large one asks for huge pages.
 pub fn reserved_vec<T>(len: usize) -> Result<Vec<T>> {
     let bytes = len as u128 * size_of::<T>() as u128;
     check_memory(bytes)?;
-    let mut values = Vec::new();
+    let mut values = Vec::<T>::new();
     values
         .try_reserve_exact(len)
         .map_err(|_| Error::OutOfMemory { device: DeviceId::Cpu, bytes })?;
+    #[cfg(target_os = "linux")]
+    if bytes >= LARGE as u128 {
+        let start = values.as_mut_ptr().cast::<u8>();
+        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+        let len = (bytes as usize - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: these pages are the vector's, and the advice changes nothing in them.
+        unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+    }
     Ok(values)
 }
 

@@ -8,6 +8,7 @@
 
 use std::sync::Arc;
 
+use gridstride_lang::element::choose;
 use gridstride_lang::param::{Output, Storage};
 use gridstride_lang::{Float, Num, Scalar, ScalarType, SharedSlice};
 use gridstride_macros::{device, kernel};
@@ -194,9 +195,10 @@ fn step<T: Float>(
         inputs,
         (Sum, Sum, Sum),
         move |((r, p), x): ((T, T), T::Wide), (diagonal, q): (T::Wide, T)| {
-            let r = if moves { T::narrow(q.wide().mul_add(-alpha, r.wide())) } else { r };
+            // A choice between halves, after they are narrowed, would keep a CPU from vectorising.
+            let r = T::narrow(choose(moves, q.wide().mul_add(-alpha, r.wide()), r.wide()));
             let z = weight::<T>(diagonal) * r.wide();
-            let next = if moves { T::narrow(beta.mul_add(p.wide(), z)) } else { p };
+            let next = T::narrow(choose(moves, beta.mul_add(p.wide(), z), p.wide()));
             let sums = (r.wide() * r.wide(), r.wide() * z, r.wide() * next.wide());
             (((r, next), alpha.mul_add(p.wide(), x)), sums)
         },

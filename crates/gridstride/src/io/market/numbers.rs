@@ -32,9 +32,11 @@ fn short_index(text: &[u8; 8]) -> Option<(usize, usize)> {
 /// The same for a finite value.
 #[inline(always)]
 pub fn leading_value(text: &[u8]) -> Option<(f64, usize)> {
-    short_integer(text).or_else(|| {
-        fast_float2::parse_partial(text).ok().filter(|(value, _): &(f64, _)| value.is_finite())
-    })
+    // A closure for the rest would keep this case out of the caller's loop too.
+    if let found @ Some(_) = short_integer(text) {
+        return found;
+    }
+    fast_float2::parse_partial(text).ok().filter(|(value, _): &(f64, _)| value.is_finite())
 }
 
 /// The same for a word of one to seven digits, as in the files of graphs, counts and stencils.
