@@ -18,6 +18,10 @@ use super::{Csr, Draft, Entries};
 const MOST_SLOTS: usize = 1 << 25;
 /// The groups on a CPU: enough to balance any number of threads that one memory bus can feed.
 const CPU_GROUPS: usize = 256;
+/// A CPU guesses a branch wrong at each collision, so its tables are this many times as large.
+const CPU_SPREAD: usize = 8;
+/// They are not spread beyond about this many slots, which fit in its cache.
+const CACHED_SLOTS: usize = 2000;
 const GPU_THREADS: usize = 128;
 /// Where the right rows are too short to share, a lane makes a row of up to this length alone.
 const LONGEST_ALONE: usize = 128;
@@ -92,14 +96,17 @@ struct Target<'a> {
 #[derive(Clone, Copy)]
 struct Tables<'a> {
     groups: usize,
+    /// A table has room for this many times the entries of a short row.
+    spread: usize,
     keys: Atomics<'a, u64>,
     places: Volatiles<'a, u32>,
 }
 
 /// The slots that a row of `len` entries uses: a power of two.
 #[device]
-fn slots_for(len: usize) -> usize {
-    1 << (64 - (len + len / 2).leading_zeros())
+fn slots_for(len: usize, spread: usize) -> usize {
+    let wanted = (len + len / 2).max((len * spread).min(CACHED_SLOTS));
+    1 << (64 - wanted.leading_zeros())
 }
 
 struct Pass<'a> {
@@ -114,15 +121,15 @@ impl Pass<'_> {
     fn with_tables(
         self,
         stream: &Stream,
-        groups: usize,
+        (groups, spread): (usize, usize),
         launch: impl FnOnce(Self, TablesArg<'_>) -> Result<()>,
     ) -> Result<()> {
-        let slots = slots_for(self.longest);
+        let slots = slots_for(self.longest, spread);
         let groups = groups.min(self.a.rows()).min(MOST_SLOTS / slots).max(1);
         let keys = &mut Buffer::zeros(stream, groups * slots)?;
         let places =
             &mut Buffer::zeros(stream, if self.out.is_counted { groups * slots } else { 0 })?;
-        launch(self, TablesArg { groups, keys, places })
+        launch(self, TablesArg { groups, spread, keys, places })
     }
 }
 
@@ -130,7 +137,7 @@ impl Kernel for Pass<'_> {
     type Output = ();
 
     fn portable(self, stream: &Stream) -> Result<()> {
-        self.with_tables(stream, CPU_GROUPS, |Self { a, b, out, .. }, tables| {
+        self.with_tables(stream, (CPU_GROUPS, CPU_SPREAD), |Self { a, b, out, .. }, tables| {
             multiply_alone::launch(stream, tables.groups, (a.entries(), b.entries(), tables, out))
         })
     }
@@ -140,7 +147,7 @@ impl Kernel for Pass<'_> {
         let is_thin = mean <= 2 && self.longest <= LONGEST_ALONE;
         let width = if is_thin { 1 } else { mean.next_power_of_two().clamp(4, WARP_SIZE) };
         let groups = 2 * stream.limits().team_lanes() / width;
-        self.with_tables(stream, groups, |Self { a, b, out, .. }, tables| {
+        self.with_tables(stream, (groups, 1), |Self { a, b, out, .. }, tables| {
             let shape = Shape::covering(tables.groups * width, GPU_THREADS);
             multiply_in_lanes::launch(stream, shape, (width, a.entries(), b.entries(), tables, out))
         })
@@ -267,7 +274,7 @@ fn multiply_row(
         true => (out.sizes[row], out.sizes[row + 1] - out.sizes[row]),
         false => (0, out.sizes[row]),
     };
-    let table = (index * (tables.keys.len() / tables.groups), slots_for(bound));
+    let table = (index * (tables.keys.len() / tables.groups), slots_for(bound, tables.spread));
     if has_lanes() {
         fetch_ahead(group, row, (a, b), out);
     }
