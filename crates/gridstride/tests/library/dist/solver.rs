@@ -326,7 +326,9 @@ fn bad_input_on_one_rank_is_the_error_of_all() {
     assert_all_fail(2, "rank 1: solve: b has 6 elements", |it| {
         solve(it, odd(it), Precision::F64, 0.1)
     });
-    assert_all_fail(2, "rank 1 at solve of cg in f32", |it| solve(it, 0, PRECISIONS[odd(it)], 0.1));
+    assert_all_fail(2, "rank 1 at solve of matrix 0 by cg in f32", |it| {
+        solve(it, 0, PRECISIONS[odd(it)], 0.1)
+    });
     assert_all_fail(2, "rank 1: solve: rtol must", |it| {
         solve(it, 0, Precision::F64, [0.1, -1.0][odd(it)])
     });
