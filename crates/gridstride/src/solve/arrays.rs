@@ -40,7 +40,7 @@ impl Solver<'_> {
         params: &Params,
         mut monitor: &mut dyn FnMut(Progress<'_>) -> Control,
     ) -> Result<(Array, Vec<Info>)> {
-        let stream = self.a.stream();
+        let (stream, group) = (self.a.stream(), &totals(self.a).group);
         let is_complex = self.a.is_complex();
         let rows = self.a.size() / (1 + usize::from(is_complex));
         let (shape, count) = (b.shape(), *b.shape().get(1).unwrap_or(&1));
@@ -55,7 +55,7 @@ impl Solver<'_> {
             };
             Result::<_>::Ok(((systems(b)?, systems(&x0)?), format!("{count} right-hand sides")))
         };
-        let (b, x0) = totals(self.a).group.concur("solve", prepare())?;
+        let (b, x0) = group.concur("solve", prepare())?;
         let row = |it: &Array, k: usize| planes::to_buffer(&it.index(&[Index::from(k)])?);
 
         let (together, solved) = self.solve_together(&b, &x0, params)?.unzip();
@@ -64,19 +64,19 @@ impl Solver<'_> {
             let (x, info) = match together.as_ref().zip(solved.as_ref().map(|it| &it[k])) {
                 Some((x, info)) if info.converged() => (row(x, k)?, info.clone()),
                 _ => {
-                    let mut x = row(&x0, k)?;
-                    let info = self.solve_monitored(&row(&b, k)?, &mut x, params, &mut monitor)?;
+                    let (b, mut x) = (group.agree(row(&b, k))?, group.agree(row(&x0, k))?);
+                    let info = self.solve_monitored(&b, &mut x, params, &mut monitor)?;
                     (x, info)
                 }
             };
-            columns.push(planes::join(x, &[rows], is_complex, 1)?);
+            columns.push(group.agree(planes::join(x, &[rows], is_complex, 1))?);
             infos.push(info);
         }
-        let x = match &columns[..] {
-            [] => Array::zeros(stream, shape, if is_complex { DType::C128 } else { DType::F64 })?,
-            [only] => only.reshaped(shape)?,
-            all => stack(all, 1)?,
-        };
+        let x = group.agree(match &columns[..] {
+            [] => Array::zeros(stream, shape, if is_complex { DType::C128 } else { DType::F64 }),
+            [only] => only.reshaped(shape),
+            all => stack(all, 1),
+        })?;
         Ok((x, infos))
     }
 
