@@ -104,7 +104,16 @@ def world() -> _core.Group:
     return group_of(_mpi().COMM_WORLD)
 
 
-_KINDS = (TypeError, IndexError, FileNotFoundError, OSError, MemoryError, ValueError, RuntimeError, KeyboardInterrupt,)
+_KINDS = (
+    TypeError,
+    IndexError,
+    FileNotFoundError,
+    OSError,
+    MemoryError,
+    ValueError,
+    RuntimeError,
+    KeyboardInterrupt,
+)
 
 
 @contextmanager
@@ -125,7 +134,7 @@ def together(group: _core.Group) -> Iterator[None]:
 
 @contextmanager
 def noting_interrupts(raised: list[BaseException]) -> Iterator[None]:
-    """Ctrl-C only adds to this list, since it would otherwise strike in the middle of a transfer."""
+    """Ctrl-C only adds to this list, so that it cannot strike in the middle of a transfer."""
     usual, is_main = signal.default_int_handler, current_thread() is main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not usual:
         yield

@@ -189,7 +189,9 @@ def cg(
         system.x0 = None if system.x0 is None else system.x0.reshape(-1)
         most = 10 * system.a.shape[0] if maxiter is None else operator.index(maxiter)
     limits = (rtol, atol, min(most, sys.maxsize), True)
-    watch: Watch | None = None if callback is None else (lambda _, __, x: callback(system.give_back(x)), True)
+    watch: Watch | None = (
+        None if callback is None else (lambda _, __, x: callback(system.give_back(x)), True)
+    )
     x, [(reason, _, iterations, _, _)], _ = system.solve(("cg", precision, 1), limits, watch)
     return system.give_back(x), 0 if reason == "converged" else max(iterations, 1)
 
@@ -211,5 +213,7 @@ def solve(
 ) -> Solution:
     """As `gridstride.sparse.solve`, with this rank's part of `x`. The rest is as for `cg`."""
     start = perf_counter()
-    system = _SplitSystem(A_rows, b_rows, x0, "jacobi" if precond is None else precond, comm, device)
+    system = _SplitSystem(
+        A_rows, b_rows, x0, "jacobi" if precond is None else precond, comm, device
+    )
     return solution(system, (method, precision, restart), (rtol, atol, max_iter, False), start)
