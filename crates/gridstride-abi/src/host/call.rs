@@ -223,10 +223,8 @@ impl Operator {
         stage: Stage<'_>,
         function: impl FnOnce(&mut sys::Call) -> sys::Status,
     ) -> Result<()> {
-        let (mut texts, mut attributes) = (Vec::new(), SmallVec::<[_; 8]>::new());
-        for value in values {
-            attributes.push(value.to_raw(&mut texts));
-        }
+        let mut texts = Vec::new();
+        let attributes = few::<[_; 8]>(values.iter().map(|it| it.to_raw(&mut texts)));
         let pointers = flat.tensors.iter().map(|it| it.as_ref().map_or(ptr::null(), ptr::from_ref));
         let (pointers, mut tensors, mut start) = (few::<[_; 8]>(pointers), [ptr::null(); 4], 0);
         for (list, &count) in tensors.iter_mut().zip(&flat.counts).filter(|it| *it.1 > 0) {

@@ -28,9 +28,9 @@ static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// From now on, leaves cores and memory for so many `processes` on this machine.
 pub fn share_machine(processes: usize) {
-    PROCESSES.fetch_max(processes, Ordering::Relaxed);
+    let has_grown = PROCESSES.fetch_max(processes, Ordering::Relaxed) < processes;
     // A bad setting is the error of the first launch.
-    if let Ok(wanted) = wanted_threads() {
+    if has_grown && let Ok(wanted) = wanted_threads() {
         THREADS.fetch_min(wanted, Ordering::Relaxed);
     }
 }

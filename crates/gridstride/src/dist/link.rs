@@ -127,7 +127,7 @@ impl Link {
         if is_pinned { array.copy_as(dtype) } else { array.astype(dtype) }
     }
 
-    /// Reports now the faults of earlier kernels that [`start`](Self::start) would.
+    /// Waits for the earlier kernels and reports their faults, unless the engine follows their queue.
     pub fn settle(&self) -> crate::Result<()> {
         if self.is_direct { Ok(()) } else { self.stream.wait() }
     }
@@ -145,9 +145,10 @@ impl Link {
         pattern: Pattern<'_>,
         blocks: Blocks,
     ) -> crate::Result<Pending<'_, Blocks>> {
+        self.settle()?;
         let engine: &dyn Communicator = match self.group.nccl().filter(|_| self.is_direct) {
             Some(nccl) => nccl,
-            None => self.stream.wait().map(|()| self.group.engine())?,
+            None => self.group.engine(),
         };
         let transfer = Transfer {
             pattern,
