@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ import numpy as np
 import torch
 
 import gridstride as gs
+from tables import beside, extents, figure, head, ratio, row
 from turns import medians, seconds
 
 IMPORT = """
@@ -75,10 +77,11 @@ def cases(is_gpu: bool) -> Iterator[Case]:
             for axis in range(len(shape)):
                 yield Case(f"sum along {axis}", dtype, [shape], sums(axis))
         yield Case("sum along 0 and 2", dtype, [cube], sums((0, 2)))
-    for dtype in ("float64", "float32", "float16", "bfloat16") if is_gpu else ("float32",):
-        yield Case(
-            "matmul", dtype, [(side // (2 if is_gpu else 4),) * 2] * 2, lambda xp, a, b: a @ b
-        )
+    matrices: list[tuple[int, ...]] = [(side // (2 if is_gpu else 4),) * 2] * 2
+    for dtype in ("float32", "float16") if is_gpu else ("float32",):
+        yield Case("matmul", dtype, matrices, lambda xp, a, b: a @ b)
+    for dtype in ("float64", "bfloat16") if is_gpu else ():
+        yield Case("matmul in `float64` and `bfloat16`", dtype, matrices, lambda xp, a, b: a @ b)
     yield Case("tiny add", "float32", [(8,), (8,)], lambda xp, a, b: a + b)
 
 
@@ -133,29 +136,30 @@ def in_new_process(*arguments: str) -> float:
         return float(subprocess.check_output([sys.executable, *arguments], env=os.environ | caches))
 
 
-def report(name: str, times: dict[str, float]) -> None:
-    peer = min((it for it in times if it != "ours"), key=times.__getitem__)
-    ours, theirs = times["ours"] * 1e6, times[peer] * 1e6
-    print(f"| {name} | {ours:.2f} | {peer} | {theirs:.2f} | {theirs / ours:.2f} |", flush=True)
+def cells(times: dict[str, float]) -> list[str]:
+    return beside(times.pop("ours") * 1e6, min(times.values()) * 1e6)
 
 
 def main(device: str, *words: str) -> None:
     def is_picked(name: str) -> bool:
         return not words or any(word in name for word in words)
 
-    print("| Case | Ours, µs | Faster peer | Its µs | Ratio |\n|---|--:|---|--:|--:|")
+    rows = defaultdict[tuple[str, str], list[Case]](list)
     for case in cases(device == "cuda"):
-        name = f"{case.name}, {case.dtype}, {'×'.join(map(str, case.shapes[0]))}"
-        if is_picked(name):
-            report(name, measure(case, device))
-    if device == "cuda" and is_picked("first call"):
-        times = {
-            it: in_new_process(__file__, "--first-call", it) for it in ("ours", "torch.compile")
-        }
-        report("the chain's first call", times)
-    if is_picked("import"):
+        rows[case.name, extents(case.shapes[0])].append(case)
+    figures = ["`float32`, µs", "Speed-up", "`float16`, µs", "Speed-up"]
+    head("arrays", device, ["Case", "Shape"], figures)
+    for labels, alike in rows.items():
+        if is_picked(", ".join(labels)):
+            found = [cell for case in alike for cell in cells(measure(case, device))]
+            row(*labels, *found, *[""] * (len(figures) - len(found)))
+    if is_picked("first call"):
+        head("first calls", device, ["First call"], ["gridstride, s", "Peer, s", "Speed-up"])
         median = statistics.median(in_new_process("-c", IMPORT) for _ in range(5))
-        print(f"The import takes {median:.3f} s beyond NumPy.")
+        row("The import, beyond NumPy's", figure(median), "", "")
+        if device == "cuda":
+            ours, theirs = (in_new_process(__file__, "--first-call", it) for it in ("ours", "peer"))
+            row("The chain, with empty caches", figure(ours), figure(theirs), ratio(theirs, ours))
 
 
 if __name__ == "__main__":

@@ -18,9 +18,10 @@ import torchaudio
 
 import gridstride as gs
 from footprint import our_peak, ran_under_profile, their_peak
+from tables import beside, figure, head, row
 from turns import medians, seconds
 
-# Frames, items, classes and labels.
+SHAPE = "Frames, items, classes, labels"
 SHAPES = [
     (150, 64, 28, 40),
     (150, 64, 5000, 20),
@@ -28,6 +29,17 @@ SHAPES = [
     (500, 32, 1024, 100),
     (4000, 8, 32, 1000),
 ]
+
+
+class Idle(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, scores: Any) -> Any:
+        ctx.shape = scores.shape
+        return scores.new_empty(())
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Any) -> Any:
+        return upstream.new_empty(ctx.shape)
 
 
 @dataclass
@@ -56,6 +68,10 @@ class Batch:
         found = gs.torch.ctc_loss(*arguments, reduction="sum", from_logits=True)
         return torch.autograd.grad(found, self.logits)[0]
 
+    def autograd_alone(self) -> Any:
+        """The floor of any loss inside PyTorch: two passes that compute nothing."""
+        return torch.autograd.grad(Idle.apply(self.logits), self.logits)[0]
+
     def routes(self) -> dict[str, Callable[[], Any]]:
         arrays = [gs.from_dlpack(it.detach()) for it in (self.logits, self.targets, *self.lengths)]
         routes = {
@@ -73,17 +89,16 @@ class Batch:
 
 def loss(device: str) -> None:
     """Autograd hands a GPU's backward pass to another thread, which can cost more than the pass."""
-    for has_threads in (False, True) if device == "cuda" else (True,):
-        print(f"Autograd {'with' if has_threads else 'without'} its threads:\n")
-        with torch.autograd.set_multithreading_enabled(has_threads):
-            loss_table(device)
+    loss_table("CTC loss", device)
+    if device == "cuda":
+        with torch.autograd.set_multithreading_enabled(False):
+            loss_table("CTC loss without autograd's threads", device)
 
 
-def loss_table(device: str) -> None:
-    print(
-        "| Frames, items, classes, labels | Peer, ms | `loss_and_grad` | Drop-in from logits "
-        "| Drop-in after `log_softmax` | Our error | PyTorch's |\n|---|--:|--:|--:|--:|--:|--:|"
-    )
+def loss_table(name: str, device: str) -> None:
+    ways = ["`loss_and_grad`", "Drop-in from logits", "Drop-in after `log_softmax`"]
+    figures = [title for way in ways for title in (way, "Speed-up")]
+    head(name, device, [SHAPE], ["Peer", "Autograd alone", *figures, "Our error", "PyTorch's"])
     for shape in SHAPES if device == "cuda" else SHAPES[:3]:
         batch = Batch.of(shape, device)
         routes = batch.routes()
@@ -94,12 +109,12 @@ def loss_table(device: str) -> None:
         if not torch.equal(found["ours"], torch.from_dlpack(routes["ours"]())):
             raise AssertionError(f"{shape}: two runs differ")
         del wide, exact, found
-        times = medians(device, routes)
-        peer = min(times["PyTorch"], times.get("cuDNN", times["PyTorch"]))
+        times = medians(device, routes | {"alone": batch.autograd_alone})
+        peer = min(times["PyTorch"], times.get("cuDNN", times["PyTorch"])) * 1e3
         ours = ("ours", "from logits", "drop-in")
-        cells = [f"{times[it] * 1e3:.3f} ({peer / times[it]:.1f}×)" for it in ours]
+        cells = [cell for it in ours for cell in beside(times[it] * 1e3, peer)]
         cells += [f"{max(errors[it] for it in ours):.0e}", f"{errors['PyTorch']:.0e}"]
-        print(f"| {str(shape)[1:-1]} | {peer * 1e3:.2f} | {' | '.join(cells)} |", flush=True)
+        row(str(shape)[1:-1], figure(peer), figure(times["alone"] * 1e3), *cells)
 
 
 def memory(device: str) -> None:
@@ -107,18 +122,14 @@ def memory(device: str) -> None:
         return
     gs.zeros(1)
     if device == "cuda":
-        print("| Frames, items, classes, labels | Ours, MiB | PyTorch's | cuDNN's |")
-        print("|---|--:|--:|--:|")
+        head("CTC memory", device, [SHAPE], ["Ours, MiB", "PyTorch's", "cuDNN's"])
         for shape in SHAPES:
             routes = Batch.of(shape, device).routes()
-            peaks = (
-                our_peak(routes["ours"]),
-                *(their_peak(routes[it]) for it in ("PyTorch", "cuDNN")),
-            )
-            print(f"| {str(shape)[1:-1]} | {' | '.join(f'{it:.1f}' for it in peaks)} |")
+            theirs = (their_peak(routes[it]) for it in ("PyTorch", "cuDNN"))
+            row(str(shape)[1:-1], *map(figure, (our_peak(routes["ours"]), *theirs)))
     work = partial(gs.torch.forced_align, *recording(180_000, 50_000, device))
-    print(f"Aligning 180,000 frames to 50,000 labels takes {our_peak(work):.0f} MiB", end="")
-    print(f" and {seconds(device, work, 1):.2f} s.")
+    head("long alignment", device, ["Frames, labels"], ["Most memory, MiB", "Time, s"])
+    row("180000, 50000", figure(our_peak(work)), figure(seconds(device, work, 1)))
 
 
 def recording(frames: int, labels: int, device: str) -> tuple[Any, Any]:
@@ -128,7 +139,7 @@ def recording(frames: int, labels: int, device: str) -> tuple[Any, Any]:
 
 
 def align(device: str) -> None:
-    print("| Frames, labels | torchaudio, ms | Ours |\n|---|--:|--:|")
+    head("alignment", device, ["Frames, labels"], ["torchaudio, ms", "Ours, ms", "Speed-up"])
     for frames, labels in [(1500, 400), (30000, 8000)]:
         inputs = recording(frames, labels, device)
         functions = {"ours": gs.torch.forced_align, "peer": torchaudio.functional.forced_align}
@@ -137,11 +148,10 @@ def align(device: str) -> None:
         if not expected <= found + 1e-6 <= expected * (1 - 1e-4):
             raise AssertionError(f"the paths have the scores {found} and {expected}")
         ours, peer = medians(device, routes).values()
-        print(f"| {frames}, {labels} | {peer * 1e3:.1f} | {ours * 1e3:.2f} ({peer / ours:.1f}×) |")
+        row(f"{frames}, {labels}", figure(peer * 1e3), *beside(ours * 1e3, peer * 1e3))
 
 
 if __name__ == "__main__":
     parts = {it.__name__: it for it in (loss, memory, align)}
     for name in sys.argv[2:] or parts:
         parts[name](sys.argv[1])
-        print()

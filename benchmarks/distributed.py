@@ -1,6 +1,6 @@
 """Times `gridstride solve --distributed` beside one process with as many threads in all.
 
-usage: distributed.py cpu|cuda [COMMAND...]
+Usage: distributed.py cpu [COMMAND...]
 
 The command is by default that of the Python package.
 """
@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from tables import figure, head, ratio, row
 
 MODEL = "poisson3d:128"
 TURNS = 5
@@ -49,9 +51,9 @@ def median(reports: list[dict[str, Any]], key: str) -> float:
     return float(statistics.median(it[key] for it in reports))
 
 
-def speed(command: list[str]) -> None:
-    print(f"| {MODEL} | Iterations | On 2 ranks | 2 threads, s | 2 ranks, s | Speed-up |")
-    print("|---|--:|--:|--:|--:|--:|")
+def speed(device: str, command: list[str]) -> None:
+    figures = ["Iterations", "On 2 ranks", "2 threads, s", "2 ranks, s", "Speed-up"]
+    head("ranks", device, [MODEL], figures)
     for precond, precision in CHOICES:
         options = MODEL, "--precond", precond, "--precision", precision
         turns = [
@@ -59,22 +61,21 @@ def speed(command: list[str]) -> None:
         ]
         one, two = ([turn[side] for turn in turns] for side in (0, 1))
         times = median(one, "solve_seconds"), median(two, "solve_seconds")
-        counts = f"{one[0]['iterations']} | {two[0]['iterations']}"
-        figures = f"{times[0]:.2f} | {times[1]:.2f} | {times[0] / times[1]:.2f}"
-        print(f"| {precond}/{precision} | {counts} | {figures} |", flush=True)
+        counts = one[0]["iterations"], two[0]["iterations"]
+        row(f"{precond}/{precision}", *counts, *map(figure, times), ratio(*times))
 
 
-def memory(command: list[str]) -> None:
-    print(f"\n| {MODEL} | One process, MiB | 1 rank | 2 ranks | 4 ranks |\n|---|--:|--:|--:|--:|")
+def memory(device: str, command: list[str]) -> None:
+    head("memory of ranks", device, [MODEL], ["One process, MiB", "1 rank", "2 ranks", "4 ranks"])
     for precond, precision in CHOICES:
         options = MODEL, "--precond", precond, "--precision", precision, "--rtol", "1e-2"
         whole = solve(command, 0, 2, *options)["peak"]
         peaks = {ranks: solve(command, ranks, 1, *options)["peak"] for ranks in (1, 2, 4)}
-        cells = " | ".join(f"{it:.0f} ({it * ranks / whole:.2f})" for ranks, it in peaks.items())
-        print(f"| {precond}/{precision} | {whole:.0f} | {cells} |", flush=True)
+        cells = (f"{it:.0f} ({it * ranks / whole:.2f})" for ranks, it in peaks.items())
+        row(f"{precond}/{precision}", f"{whole:.0f}", *cells)
 
 
-def fit(command: list[str]) -> None:
+def fit(device: str, command: list[str]) -> None:
     """An iteration on two ranks, as a fixed time and one for each row of a rank."""
     rows, times = [], []
     for side in (8, 16, 32, 64, 96, 128):
@@ -82,12 +83,10 @@ def fit(command: list[str]) -> None:
         rows.append(side**3 / 2)
         times.append(1e6 * median(reports, "solve_seconds") / reports[0]["iterations"])
     slope, fixed = np.polyfit(rows, times, 1, w=np.reciprocal(times))
-    print(
-        f"\nAn iteration takes {fixed:.0f} µs, and {1e3 * slope:.1f} ns for each row of a rank.\n"
-    )
-    print("| Rows of a rank | Measured, µs | Fitted |\n|--:|--:|--:|")
-    for count, time in zip(rows, times, strict=True):
-        print(f"| {count:,.0f} | {time:.0f} | {fixed + slope * count:.0f} |")
+    head("iterations of ranks", device, ["Rows of a rank"], (f"{it:,.0f}" for it in rows))
+    row("Measured, µs", *(f"{it:.0f}" for it in times))
+    model = f"{fixed:.0f} µs + {1e3 * slope:.1f} ns a row"
+    row(model, *(f"{fixed + slope * it:.0f}" for it in rows))
 
 
 def main() -> None:
@@ -95,7 +94,7 @@ def main() -> None:
         return note_peak(*sys.argv[2:])
     program = sys.argv[2:] or [sys.executable, "-m", "gridstride"]
     for part in (speed, memory, fit):
-        part([*program, "solve", "--device", sys.argv[1]])
+        part(sys.argv[1], [*program, "solve", "--device", sys.argv[1]])
 
 
 if __name__ == "__main__":

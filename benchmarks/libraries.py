@@ -15,6 +15,7 @@ import torchvision
 
 import gridstride as gs
 import gridstride.torch
+from tables import beside, extents, figure, head, row
 from turns import medians
 
 # The images, the scale, the regions in each image, the bins, the samples, and the name of the use.
@@ -34,9 +35,9 @@ def calls(device: str) -> None:
         "scale(x)": lambda: scale(x),
         "scale(x, factor=3.0)": lambda: scale(x, factor=3.0),
     }
-    print("| Call, on 4 elements | µs |\n|---|--:|")
+    head("calls", device, ["Call from Python, on 4 elements"], ["µs"])
     for name, time in medians(device, runs).items():
-        print(f"| `{name}` | {time * 1e6:.2f} |", flush=True)
+        row(f"`{name}`", figure(time * 1e6))
 
 
 def boxes(shape: tuple[int, ...], scale: float, count: int) -> Any:
@@ -56,9 +57,8 @@ def gradient(output: Any, x: Any, upstream: Any) -> Any:
 def roi_align(device: str) -> None:
     ours = gs.torch.wrap(gs.load_library(sys.argv[2]).roi_align)
     sides = {"ours": ours, "theirs": torchvision.ops.roi_align}
-    print(
-        "| ROI align in f32 | Pass | Ours, ms | torchvision, ms | Speed-up |\n|---|---|--:|--:|--:|"
-    )
+    figures = ["Forward, ms", "Speed-up", "Backward, ms", "Speed-up"]
+    head("ROI align", device, ["Use", "Features", "Regions"], figures)
     for shape, scale, count, bins, samples, use in REGIONS:
         torch.manual_seed(1)
         x, rois = (
@@ -69,11 +69,11 @@ def roi_align(device: str) -> None:
         forward = {k: partial(it, x, rois, aligned=True, **options) for k, it in sides.items()}
         upstream = torch.randn_like(forward["ours"]())
         backward = {k: partial(gradient, it(), x, upstream) for k, it in forward.items()}
-        for name, runs in [("forward", forward), ("backward", backward)]:
+        cells = []
+        for runs in (forward, backward):
             torch.testing.assert_close(runs["ours"](), runs["theirs"](), rtol=1e-3, atol=1e-3)
-            own, other = (it * 1e3 for it in medians(device, dict(runs)).values())
-            case = f"{use}: {' × '.join(map(str, shape))}, {len(rois)} of {bins}²"
-            print(f"| {case} | {name} | {own:.3g} | {other:.3g} | {other / own:.2f} |", flush=True)
+            cells += beside(*(it * 1e3 for it in medians(device, dict(runs)).values()))
+        row(use, extents(shape), f"{len(rois)} of {bins}²", *cells)
 
 
 if __name__ == "__main__":

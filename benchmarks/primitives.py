@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from array_peers import Timing, time_peers
+from tables import figure, head, ratio, row
 
 LARGE, MEDIUM, SMALL = 2**28, 2**26, 2**20
 CUB_CASES = [
@@ -112,8 +113,8 @@ def main() -> None:
     cub = time_cub([case for case in cases if is_for_cub(args.device, case)])
     ours = run([args.ours, args.device], cases)
 
-    print("| Task | gridstride, µs | Peer | Peer, µs | Speed-up | Of a copy |")
-    print("|---|--:|---|--:|--:|--:|")
+    figures = ["gridstride, µs", "Peer, µs", "Speed-up", "Of a copy's speed"]
+    head("primitives", args.device, ["Task", "Peer"], figures)
     for case in cases:
         peers = {"CUB": cub[case]} if case in cub else time_array_peers(args.device, case)
         mine, copy = ours[case]["microseconds"], peers.pop("copy", None)
@@ -121,8 +122,7 @@ def main() -> None:
         if not math.isclose(ours[case]["check"], peer["check"], rel_tol=tolerance(case)):
             sys.exit(f"{case}: the results do not agree: {ours[case]} and {peer}")
         theirs, share = peer["microseconds"], f"{copy['microseconds'] / mine:.2f}" if copy else ""
-        row = f"{case} | {mine:.1f} | {name} | {theirs:.1f} | {theirs / mine:.2f} | {share}"
-        print(f"| {row} |", flush=True)
+        row(case, name, figure(mine), figure(theirs), ratio(theirs, mine), share)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from run import GRAPH_ITERATIONS, Timing, build_vendor, median_microseconds, run
+from sparse import GRAPH_ITERATIONS, Timing, build_vendor, median_microseconds, run
 from systems import System
+from tables import figure, head, ratio, row
 
 MODELS = {"cpu": ["poisson3d:96"], "cuda": ["diffusion3d:256"]}
 SETTINGS = {
@@ -55,22 +56,21 @@ def compare_reading(timings: Path, folder: Path, system: System) -> None:
     mine = ours["microseconds"] / 1e3
     theirs = median_microseconds(lambda: scipy.io.mmread(path, spmatrix=False).tocsr()) / 1e3
     size = f"{path.stat().st_size / 2**20:.0f} MiB"
-    print(f"\nReading {size} into CSR: {mine:.0f} ms, SciPy {theirs:.0f} ms: {theirs / mine:.2f}\n")
+    head("reading", "cpu", ["Matrix Market"], ["gridstride, ms", "SciPy, ms", "Speed-up"])
+    row(f"{size}, from Rust", figure(mine), figure(theirs), ratio(theirs, mine))
 
 
-def print_table(model: str, peer: Timing, ours: dict[str, Any]) -> None:
-    print(f"| {model} | Iterations | Set-up, ms | Solve, ms | Speed-up | With set-up |")
-    print("|---|--:|--:|--:|--:|--:|")
+def print_table(device: str, model: str, peer: Timing, ours: dict[str, Any]) -> None:
+    figures = ["Iterations", "Set-up, ms", "Solve, ms", "Speed-up", "With set-up"]
+    head("solvers", device, [model], figures)
     for name, timing in ({"The peer": peer} | ours).items():
         setup, solve = timing["setup"], timing["microseconds"]
         if not name.endswith(final := str(timing.get("final_precision", ""))):
             name += f", then {final}"
-        gains = (
-            peer["microseconds"] / solve,
-            (peer["setup"] + peer["microseconds"]) / (setup + solve),
-        )
-        times = f"{timing['iterations']} | {setup / 1e3:.0f} | {solve / 1e3:.0f}"
-        print(f"| {name} | {times} | {gains[0]:.2f} | {gains[1]:.2f} |", flush=True)
+        whole = peer["setup"] + peer["microseconds"]
+        gains = [ratio(peer["microseconds"], solve), ratio(whole, setup + solve)]
+        times = f"{setup / 1e3:.0f}", f"{solve / 1e3:.0f}"
+        row(name, timing["iterations"], *times, *(["", ""] if timing is peer else gains))
 
 
 def main() -> None:
@@ -87,9 +87,9 @@ def main() -> None:
             run(args.timings, args.device, folder, model)
             ours = run(args.timings, args.device, folder, SETTINGS[args.device])
             if vendor:
-                print_table(model, time_vendor(vendor, folder), ours)
+                print_table("cuda", model, time_vendor(vendor, folder), ours)
             else:
-                print_table(model, time_pyamg(system := System.read(folder)), ours)
+                print_table("cpu", model, time_pyamg(system := System.read(folder)), ours)
                 compare_reading(args.timings, folder, system)
 
 

@@ -6,6 +6,7 @@ Both sides have the same inputs, and their results must agree. They take turns, 
 median of its samples.
 """
 
+import os
 import resource
 import sys
 from collections.abc import Callable
@@ -18,6 +19,7 @@ import torch.nn.functional as F
 
 import gridstride as gs
 from footprint import our_peak, ran_under_profile, their_peak
+from tables import figure, head, ratio, row
 from turns import medians
 
 # The items of a batch, and the widths of the layers.
@@ -45,11 +47,6 @@ def check(name: str, found: gs.Array, expected: Any) -> None:
         raise AssertionError(f"{name}: the results differ")
 
 
-def report(name: str, times: dict[str, float]) -> None:
-    ours, theirs = times["ours"] * 1e6, times["PyTorch"] * 1e6
-    print(f"| {name} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} |", flush=True)
-
-
 def both_ways(forward: Callable[..., Any], arrays: list[Any], gradient: Any) -> Any:
     for array in arrays:
         array.grad = None
@@ -58,26 +55,63 @@ def both_ways(forward: Callable[..., Any], arrays: list[Any], gradient: Any) -> 
     return arrays[0].grad
 
 
+def in_jax(name: str, tensors: list[Any]) -> Callable[[], Any]:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    def mean(x: Any) -> Any:
+        return x.mean(-1, keepdims=True)
+
+    def operator(x: Any, weight: Any, bias: Any, targets: Any) -> Any:
+        wide = x.astype("float32")
+        match name:
+            case "layer_norm":
+                wide = jax.nn.standardize(wide) * weight + bias
+            case "rms_norm":
+                wide = wide * jax.lax.rsqrt(mean(wide * wide) + 1e-5) * weight
+            case "cross_entropy":
+                return -jax.numpy.take_along_axis(
+                    jax.nn.log_softmax(wide), targets[:, None], 1
+                ).mean()
+            case _:
+                return getattr(jax.nn, name)(x)
+        return wide.astype(x.dtype)
+
+    return partial(jax.jit(operator), *map(jax.numpy.from_dlpack, tensors))
+
+
 def rows(device: str) -> None:
+    """On a GPU, the forward pass is also timed as `torch.compile` and JAX compile it."""
     count, dtype = (1 << 16, torch.float16) if device == "cuda" else (1 << 11, torch.float32)
     torch.manual_seed(1)
     x, gradient = torch.randn(2, count, 4096, dtype=dtype, device=device)
     weight, bias = torch.randn(2, 4096, dtype=dtype, device=device)
     tensors = [x, weight, bias, torch.randint(4096, (count,), device=device)]
-    arrays, (our_gradient,) = copies(tensors), copies([gradient])
-    print(f"| {count} × 4096, {dtype} | Ours, µs | PyTorch, µs | Speed-up |\n|---|--:|--:|--:|")
-    for is_trained in (False, True):
-        for leaf in tensors[:3] + arrays[:3]:
-            leaf.requires_grad_(is_trained)
-        for name, operator in OPERATORS.items():
-            ours, theirs = partial(operator, gs.nn), partial(operator, F)
-            runs = {"ours": partial(ours, *arrays), "PyTorch": partial(theirs, *tensors)}
-            if is_trained:
-                name += ", forward and backward"
-                runs["ours"] = partial(both_ways, ours, arrays, our_gradient)
-                runs["PyTorch"] = partial(both_ways, theirs, tensors, gradient)
-            check(name, runs["ours"](), runs["PyTorch"]())
-            report(name, medians(device, runs))
+    leaves = [it.detach().requires_grad_(it.is_floating_point()) for it in tensors]
+    arrays, our_leaves, (our_gradient,) = copies(tensors), copies(leaves), copies([gradient])
+    compilers = ["`torch.compile`", "JAX"] if device == "cuda" else []
+    figures = ["Forward, ms", "PyTorch", *compilers, "Forward and backward, ms", "PyTorch"]
+    head("layers", device, [f"{count} × 4096 of `{str(dtype).removeprefix('torch.')}`"], figures)
+    for name, operator in OPERATORS.items():
+        ours, theirs = partial(operator, gs.nn), partial(operator, F)
+        forward: dict[str, Any] = {
+            "ours": partial(ours, *arrays),
+            "PyTorch": partial(theirs, *tensors),
+        }
+        if compilers:
+            compiled = partial(torch.compile(operator, dynamic=False), F, *tensors)
+            forward |= dict(zip(compilers, (compiled, in_jax(name, tensors)), strict=True))
+        both = {
+            "ours": partial(both_ways, ours, our_leaves, our_gradient),
+            "PyTorch": partial(both_ways, theirs, leaves, gradient),
+        }
+        cells = []
+        for runs in (forward, both):
+            for peer in list(runs.values())[1:]:
+                check(name, runs["ours"](), torch.from_dlpack(peer()))
+            own, *others = medians(device, runs).values()
+            cells += [figure(own * 1e3), *(ratio(it, own) for it in others)]
+        row(f"`{name}`", *cells)
 
 
 def loss(nn: Any, parameters: list[Any], x: Any, targets: Any) -> Any:
@@ -130,25 +164,26 @@ def title(items: int, widths: list[int]) -> str:
 
 
 def steps(device: str) -> None:
-    print("| Items; widths | Ours, µs | PyTorch, µs | Speed-up |\n|---|--:|--:|--:|")
+    head("training steps", device, ["Items; widths"], ["gridstride, µs", "PyTorch, µs", "Speed-up"])
     for network in NETWORKS:
-        report(title(*network), medians(device, trainers(device, *network)))
+        ours, theirs = medians(device, trainers(device, *network)).values()
+        row(title(*network), figure(ours * 1e6), figure(theirs * 1e6), ratio(theirs, ours))
 
 
 def memory(device: str) -> None:
     if ran_under_profile(device, "memory"):
-        step, peaks = trainers(device, *NETWORKS[0])["ours"], []
+        step, sizes = trainers(device, *NETWORKS[0])["ours"], []
         for count in (1, STEPS):
             for _ in range(count):
                 step()
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-        print(f"In {STEPS} steps the process grows by {peaks[-1] - peaks[0]} KiB.")
-        return
-    print("| Items; widths | Ours, MiB | PyTorch, MiB | Ratio |\n|---|--:|--:|--:|")
+            sizes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        head("training growth", device, [], ["Steps of the first", "The process grows by, KiB"])
+        return row(STEPS, sizes[-1] - sizes[0])
+    head("training memory", device, ["Items; widths"], ["Most memory, MiB", "PyTorch's"])
     for network in NETWORKS:
         runs = trainers(device, *network)
-        ours, theirs = our_peak(runs["ours"]), their_peak(runs["PyTorch"], device)
-        print(f"| {title(*network)} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} |")
+        peaks = [our_peak(runs["ours"]), their_peak(runs["PyTorch"], device)]
+        row(title(*network), *map(figure, peaks))
 
 
 if __name__ == "__main__":

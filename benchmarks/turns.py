@@ -22,8 +22,10 @@ def wait_until_idle() -> None:
 
 def seconds(device: str, work: Callable[[], object], calls: int) -> float:
     start = time.perf_counter()
-    for _ in range(calls):
+    for _ in range(calls - 1):
         work()
+    # JAX may start its work from another thread.
+    getattr(work(), "block_until_ready", tuple)()
     if device == "cuda":
         torch.cuda.synchronize()
     return (time.perf_counter() - start) / calls

@@ -1,4 +1,4 @@
-//! gridstride's side of `benchmarks/run.py` and `benchmarks/solvers.py`, which time the peers.
+//! gridstride's side of `benchmarks/sparse.py` and `benchmarks/solvers.py`, which time the peers.
 //!
 //! Usage: `timings DEVICE FOLDER TASK`. It prints median times in microseconds as JSON.
 //!

@@ -130,8 +130,10 @@ fn main() -> Result<()> {
     };
     if is_gpu {
         build_peer(folder.path())?;
-        println!("A first call takes {:.3} s.\n", first_call(folder.path())?);
+        println!("\n<!-- a kernel's first call on cuda -->\n\n| First call | s |\n|---|--:|");
+        println!("| In a new process, with an empty cache | {:.3} |", first_call(folder.path())?);
     }
+    println!("\n<!-- kernel language on {} -->\n", if is_gpu { "cuda" } else { "cpu" });
     println!("| Task | gridstride, µs | By hand, µs | Speed-up |\n|---|--:|--:|--:|");
     for case in cases {
         let (task, size) = case.split_once(':').ok_or("a case is TASK:SIZE")?;
@@ -140,7 +142,7 @@ fn main() -> Result<()> {
         if (check / expected - 1.0).abs() > 1e-4 || check.is_nan() {
             return Err(format!("{case}: the results do not agree: {check} and {expected}").into());
         }
-        println!("| {case} | {ours:.2} | {theirs:.2} | {:.2} |", theirs / ours);
+        println!("| {case} | {ours:.1} | {theirs:.1} | {:.2}× |", theirs / ours);
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ from scipy.sparse.linalg import cg
 from threadpoolctl import threadpool_limits
 
 from systems import System, load
+from tables import figure, head, ratio, row
 
 CASES = {
     "cpu": [
@@ -113,7 +114,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         vendor = build_vendor(folder) if args.device == "cuda" else None
-        print("| Task | Matrix | gridstride, µs | Peer, µs | Speed-up |\n|---|---|--:|--:|--:|")
+        figures = ["gridstride, µs", "Peer, µs", "Speed-up"]
+        head("sparse", args.device, ["Task", "Matrix"], figures)
         for case in args.cases or CASES[args.device]:
             task, name = case.split("/")
             system = load(name, data)
@@ -127,9 +129,7 @@ def main() -> None:
             if not did_the_work(task, system, ours, peer):
                 sys.exit(f"{case}: the results do not agree: {ours} and {peer}")
             mine, theirs = ours["microseconds"], peer["microseconds"]
-            print(
-                f"| {task} | {name} | {mine:.1f} | {theirs:.1f} | {theirs / mine:.2f} |", flush=True
-            )
+            row(task, name, figure(mine), figure(theirs), ratio(theirs, mine))
 
 
 if __name__ == "__main__":
