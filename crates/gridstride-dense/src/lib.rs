@@ -89,7 +89,7 @@ pub fn convolves(stream: &Stream, convolution: &Convolution) -> bool {
 }
 
 /// Computes the unknown one of its three runs, which have one float dtype and are aligned to 16 bytes.
-/// Returns `false` if the library has no repeatable way to.
+/// Returns `false` if the library has no good way to that is repeatable.
 pub unsafe fn convolve(
     stream: &Stream,
     convolution: &Convolution,

@@ -21,6 +21,7 @@ macro_rules! call {
 
 pub mod blas;
 pub mod dnn;
+mod dnn_graph;
 pub mod fft;
 pub mod solver;
 
