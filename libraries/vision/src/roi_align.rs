@@ -118,12 +118,9 @@ impl Plan {
     fn bin_at<T: Float>(self, rois: &[T], index: usize) -> Bin<T::Wide> {
         let [rows, columns] = self.sizes.bins;
         let (part, place) = (index / (rows * columns), index % (rows * columns));
-        self.bin(
-            rois,
-            part / self.groups(),
-            part % self.groups(),
-            [place / columns, place % columns],
-        )
+        // All regions of a group come in a row, while its channels are in the cache.
+        let (group, region) = (part / self.sizes.regions, part % self.sizes.regions);
+        self.bin(rois, region, group, [place / columns, place % columns])
     }
 
     /// Has `add` add a bin's gradient to each pixel that it was made from.
@@ -135,18 +132,64 @@ impl Plan {
             shares[k] =
                 gradient[bin.target + k.min(bin.channels - 1) * bins[0] * bins[1]].wide() * weight;
         }
-        bin.for_each_sample(plane, |places, weights| {
-            #[unroll]
-            for k in 0..GROUP {
-                if k < bin.channels {
-                    let start = bin.source + k * plane[0] * plane[1];
-                    #[unroll]
-                    for corner in 0..4 {
-                        add(start + places[corner], weights[corner] * shares[k]);
+        let (rows, columns) = (bin.rows.inside(plane[0]), bin.columns.inside(plane[1]));
+        rows.for_each_pixel(plane[0], |row, of_row| {
+            columns.for_each_pixel(plane[1], |column, of_column| {
+                let (place, weight) = (bin.source + row * plane[1] + column, of_row * of_column);
+                #[unroll]
+                for k in 0..GROUP {
+                    if k < bin.channels {
+                        add(place + k * plane[0] * plane[1], weight * shares[k]);
                     }
                 }
-            }
+            });
         });
+    }
+}
+
+#[device]
+impl<W: Float> Samples<W> {
+    fn at(self, k: usize) -> W {
+        self.start + k as W * self.step
+    }
+
+    /// Whether this one is at most one pixel outside the image.
+    fn counts(self, k: usize, extent: usize) -> bool {
+        self.at(k) >= -W::ONE && self.at(k) <= extent as W
+    }
+
+    /// Only those that count.
+    fn inside(self, extent: usize) -> Self {
+        let (mut first, mut end) = (self.first, self.end);
+        while first < end && !self.counts(first, extent) {
+            first += 1;
+        }
+        while first < end && !self.counts(end - 1, extent) {
+            end -= 1;
+        }
+        Samples { start: self.start, step: self.step, count: self.count, first, end }
+    }
+
+    /// Visits the pixels around them, each with its weight in all samples that it is beside. Close
+    /// samples so take half as many visits along each axis.
+    fn for_each_pixel(self, extent: usize, mut visit: impl FnMut(usize, W)) {
+        let (mut k, mut next) = (self.first, Between::new(self.at(self.first), extent));
+        // What the samples before `pixel` leave for it.
+        let (mut pixel, mut carried, mut is_carried) = (0, W::ZERO, false);
+        while k < self.end || is_carried {
+            pixel = if is_carried { pixel + 1 } else { next.low };
+            let mut weight = carried;
+            carried = W::ZERO;
+            is_carried = false;
+            while k < self.end && next.low == pixel {
+                weight += W::ONE - next.share;
+                carried += next.share;
+                is_carried = next.high > pixel;
+                k += 1;
+                next = Between::new(self.at(k), extent);
+            }
+            visit(pixel, weight);
+        }
     }
 }
 
@@ -157,22 +200,21 @@ impl<W: Float> Bin<W> {
         (self.rows.count * self.columns.count).max(W::ONE).recip()
     }
 
-    /// Visits the four pixels around each sample that is at most one pixel outside the image.
+    /// Visits the four pixels around each sample that counts.
     fn for_each_sample(
         self,
         [rows, columns]: [usize; 2],
         mut visit: impl FnMut([usize; 4], [W; 4]),
     ) {
         for i in self.rows.first..self.rows.end {
-            let y = self.rows.start + i as W * self.rows.step;
-            if !(y >= -W::ONE && y <= rows as W) {
+            if !self.rows.counts(i, rows) {
                 continue;
             }
-            let row = Between::new(y, rows);
+            let row = Between::new(self.rows.at(i), rows);
             for j in self.columns.first..self.columns.end {
-                let x = self.columns.start + j as W * self.columns.step;
-                if x >= -W::ONE && x <= columns as W {
-                    let (places, weights) = row.corners(Between::new(x, columns), columns);
+                if self.columns.counts(j, columns) {
+                    let column = Between::new(self.columns.at(j), columns);
+                    let (places, weights) = row.corners(column, columns);
                     visit(places, weights);
                 }
             }
