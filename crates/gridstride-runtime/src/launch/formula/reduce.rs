@@ -324,9 +324,10 @@ impl Thread {
             items.iter().try_for_each(|item| builder.write(item, &identity).map(drop))?;
         }
         let end = has_job.clone().select(splits, 0);
-        self.for_each_item(builder, |builder, k| {
-            let own = [self.lane.clone(), end.clone(), Expr::from(1) << &self.plan.lane_bits];
-            builder.count(own, |builder, split| {
+        let own = [self.lane.clone(), end, Expr::from(1) << &self.plan.lane_bits];
+        // The rest of the GPU is idle by now, so the loads of all items are in flight together.
+        builder.count(own, |builder, split| {
+            self.for_each_item(builder, |builder, k| {
                 for (total, words) in self.totals.iter().zip(self.words(builder, &split, k)) {
                     let (ty, words) = (total.reduction.value, words.iter());
                     let mut parts = (words.zip(ty.scalars()))
@@ -335,9 +336,9 @@ impl Thread {
                     total.reduction.add(builder, &total.items[k], value)?;
                 }
                 Ok(Value::UNIT)
-            })?;
-            self.combine_lanes(builder, k)
-        })
+            })
+        })?;
+        self.for_each_item(builder, |builder, k| self.combine_lanes(builder, k))
     }
 }
 
