@@ -3,6 +3,9 @@
 //! No move is stored. The sweep keeps the scores between segments, and the way back finds the moves
 //! again in the one window of each segment that can lead to where it is. If even those scores are too
 //! many, they are kept between *chapters*, and each chapter is swept again when its turn comes.
+//!
+//! Neither pass has a check. In a kernel that can fault, each barrier is also an exit, and a GPU's
+//! compiler then puts off the loads of later frames until they are needed.
 
 use gridstride_lang::param::Fixed;
 use gridstride_lang::{Float, SharedSlice};
@@ -144,9 +147,9 @@ pub unsafe fn best_paths(
 #[derive(Clone, Copy)]
 struct Window {
     tile: Tile,
-    item: usize,
-    /// The frames of the item, which has some.
-    frames: usize,
+    /// The number of the item, which has some frames.
+    index: usize,
+    item: Item,
     first: usize,
     len: usize,
 }
@@ -221,7 +224,7 @@ impl<T: Float> Problem<'_, T> {
         read: impl Fn(usize) -> f64,
         record: impl Fn(u32, u32, u8),
     ) -> usize {
-        let (tile, item, never) = (window.tile, self.items[window.item], f64::NEG_INFINITY);
+        let (tile, item, never) = (window.tile, window.item, f64::NEG_INFINITY);
         let (before, pitch) = (best.before, tile.len() + 1);
         let (start, row) = (segment * self.layout.segment, self.layout.row(segment) + item.first);
         let steps = (item.frames + 1 - start).next_multiple_of(AHEAD).min(self.layout.segment);
@@ -229,17 +232,18 @@ impl<T: Float> Problem<'_, T> {
         unsafe {
             window.for_each(|k, place| {
                 let pair = (window.first + place as usize).min(item.pairs - 1);
-                own.classes[k] = *self.classes.get_unchecked(item.first + pair);
-                let differs = pair > 0
-                    && *self.classes.get_unchecked(item.first + pair - 1) != own.classes[k];
-                own.skips[k] = if differs { 0.0 } else { never };
-                best.blanks[k] = if pair == 0 { 0.0 } else { never };
-                best.labels[k] = never;
-                if segment > 0 {
-                    best.blanks[k] = read(row + pair);
-                    best.labels[k] = read(row + self.layout.pairs + pair);
-                }
-                before.set(place + 1, best.labels[k]);
+                let class = *self.classes.get_unchecked(item.first + pair);
+                let differs =
+                    pair > 0 && *self.classes.get_unchecked(item.first + pair - 1) != class;
+                let (blank, label) = match segment > 0 {
+                    true => (read(row + pair), read(row + self.layout.pairs + pair)),
+                    false => (if pair == 0 { 0.0 } else { never }, never),
+                };
+                *own.classes.get_unchecked_mut(k) = class;
+                *own.skips.get_unchecked_mut(k) = if differs { 0.0 } else { never };
+                *best.blanks.get_unchecked_mut(k) = blank;
+                *best.labels.get_unchecked_mut(k) = label;
+                before.set(place + 1, label);
             });
             if tile.thread() == 0 {
                 before.set(0, never);
@@ -287,14 +291,14 @@ impl<T: Float> Problem<'_, T> {
     ///
     /// The classes are those of the window.
     unsafe fn fetch(&self, window: Window, own: &mut Labels, a: usize, frame: usize) -> f64 {
-        let frames = window.frames;
+        let frames = window.item.frames;
         // With no branch between them, the loads of several frames overlap.
         let (is_real, frame) = (frame < frames, frame.min(frames - 1));
         // SAFETY: the frame and the classes exist.
         unsafe {
-            let start = self.rows.start(window.item, frame);
+            let start = self.rows.start(window.index, frame);
             let score = |class: usize| self.x.get_unchecked(start + class).wide() as f64;
-            let peak = self.frames.get_unchecked(window.item * self.rows.frames + frame).peak;
+            let peak = self.frames.get_unchecked(window.index * self.rows.frames + frame).peak;
             let floor = if is_real { 0.0 } else { f64::NEG_INFINITY };
             window.for_each(|k, _| {
                 let class = *own.classes.get_unchecked(k);
@@ -312,7 +316,7 @@ impl<T: Float> Problem<'_, T> {
 ///
 /// # Safety
 ///
-/// The segment before has been swept.
+/// There are tiles for each item, and the segment before has been swept.
 #[kernel]
 unsafe fn sweep<T: Float>(
     tile: Tile,
@@ -320,14 +324,16 @@ unsafe fn sweep<T: Float>(
     (segment, windows): (usize, usize),
     kept: SharedSlice<f64>,
 ) {
-    let (index, layout) = (tile.index() / windows, problem.layout);
-    let (item, stride) = (problem.items[index], tile.len() as usize - layout.segment);
+    let (windows, layout) = (windows.max(1), problem.layout);
+    let (index, stride) = (tile.index() / windows, tile.len() as usize - layout.segment);
+    // SAFETY: the caller's promise.
+    let item = unsafe { *problem.items.get_unchecked(index) };
     let start = tile.index() % windows * stride;
     if start >= item.pairs || (segment + 1) * layout.segment > item.frames {
         return;
     }
     let (first, end) = (start.saturating_sub(layout.segment), item.pairs.min(start + stride));
-    let window = Window { tile, item: index, frames: item.frames, first, len: end - first };
+    let window = Window { tile, index, item, first, len: end - first };
     let (mut best, mut own) = (Best::new(tile), Labels::new(tile));
     // SAFETY: the caller's promise. The two rows differ, and each pair has one writer.
     tile.vectorised(|| unsafe {
@@ -336,8 +342,8 @@ unsafe fn sweep<T: Float>(
         window.for_each(|k, place| {
             let pair = first + place as usize;
             if start <= pair && pair < end {
-                kept.set(row + pair, best.blanks[k]);
-                kept.set(row + layout.pairs + pair, best.labels[k]);
+                kept.set(row + pair, *best.blanks.get_unchecked(k));
+                kept.set(row + layout.pairs + pair, *best.labels.get_unchecked(k));
             }
         });
     });
@@ -347,7 +353,7 @@ unsafe fn sweep<T: Float>(
 ///
 /// # Safety
 ///
-/// The segments before them have been swept, and those after them traced.
+/// There is a tile for each item. The segments before these have been swept, and those after traced.
 #[kernel]
 unsafe fn trace<T: Float>(
     tile: Tile,
@@ -358,8 +364,10 @@ unsafe fn trace<T: Float>(
     cursors: SharedSlice<u32>,
     states: SharedSlice<u32>,
 ) {
-    let (index, span) = (tile.index(), problem.layout.segment);
-    let (frames, moves) = (problem.items[index].frames, tile.shared::<u8>(room));
+    let (index, span) = (tile.index(), problem.layout.segment.max(1));
+    // SAFETY: the caller's promise.
+    let item = unsafe { *problem.items.get_unchecked(index) };
+    let (frames, moves) = (item.frames, tile.shared::<u8>(room));
     let (mut best, mut own) = (Best::new(tile), Labels::new(tile));
     if frames == 0 {
         return;
@@ -369,7 +377,7 @@ unsafe fn trace<T: Float>(
         for segment in (first_segment..end_segment.min(frames / span + 1)).rev() {
             let mut state = cursors.get(index);
             let (first, end) = ((state as usize / 2).saturating_sub(span), state as usize / 2 + 1);
-            let window = Window { tile, item: index, frames, first, len: end - first };
+            let window = Window { tile, index, item, first, len: end - first };
             let record = |step: u32, place: u32, found| moves.set(step * tile.len() + place, found);
             let steps = problem.advance(
                 (window, segment),
