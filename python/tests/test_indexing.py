@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import random_shape, same, sample, strided
+from support import most_elements, random_shape, same, sample, strided
 
 import gridstride as gs
 
@@ -174,3 +174,12 @@ def test_a_diagonal_may_be_any_distance_away(k):
     assert int(gs.sum(gs.tril(ones, k=k))) == (6 if k > 0 else 0)
     assert int(gs.sum(gs.triu(ones, k=k))) == (0 if k > 0 else 6)
     assert gs.linalg.diagonal(ones, offset=k).shape == (0,)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "int32", "float64", "complex64"])
+def test_a_mask_of_the_whole_shape(device, dtype):
+    rng = np.random.default_rng(9)
+    for share in (0, 0.1, 0.5, 1) * 2:
+        a, x = strided(rng, random_shape(rng, most_elements(device)), dtype, device)
+        mask = np.asarray(rng.random(a.shape) < share)
+        same(x[gs.asarray(mask, device=device)], a[mask])

@@ -16,7 +16,7 @@ use gridstride_lang::Element;
 use gridstride_runtime::{Memory, Result};
 
 pub use matmul::{Matrices, Product, multiply};
-pub use order::{argsort_rows, key_dtype, search, sort_rows, top_k, true_indices};
+pub use order::{argsort_rows, flagged, key_dtype, search, sort_rows, top_k, true_indices};
 pub use sums::{bincount, cumulate, cumulated_dtype, histogram, scatter_add};
 pub use transpose::{Strided, copy_transposed};
 

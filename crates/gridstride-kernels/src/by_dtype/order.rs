@@ -1,4 +1,4 @@
-//! Sorting and searching. Indices are `I64`.
+//! Sorting, searching and selecting. Indices are `I64`.
 
 use gridstride_lang::Scalar;
 use gridstride_macros::kernel;
@@ -116,4 +116,24 @@ pub unsafe fn true_indices(stream: &Stream, flags: Run<'_>, out: Run<'_>) -> Res
         select::select_indices::<u8, i64, _>(stream, &flags.read()?, NonZero, &mut out.write()?)?
             .read()
     }
+}
+
+/// Copies the elements of `x` whose flag is set to `out`, which has room for all. It waits, and returns
+/// their number. They have at most 8 bytes.
+pub unsafe fn flagged(stream: &Stream, [x, flags, out]: [Run<'_>; 3]) -> Result<usize> {
+    unsafe fn of_words<W: Scalar>(stream: &Stream, [x, flags, out]: [Run<'_>; 3]) -> Result<usize> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            select::select_by_bytes::<W, u8>(stream, &x.read()?, &flags.read()?, &mut out.write()?)?
+                .read()
+        }
+    }
+    let select = match x.dtype.size() {
+        1 => of_words::<u8>,
+        2 => of_words::<u16>,
+        4 => of_words::<u32>,
+        _ => of_words::<u64>,
+    };
+    // SAFETY: the caller's promise.
+    unsafe { select(stream, [x, flags, out]) }
 }

@@ -1,11 +1,11 @@
-//! Copies between arrays whose neighbours lie along different axes, through a GPU's shared memory.
+//! Copies between arrays whose neighbours lie along different axes, a square tile at a time.
 
 use gridstride_lang::element::zero;
 use gridstride_lang::param::{Fixed, MAX_RANK};
 use gridstride_lang::view::{ReadOnly, Writable};
 use gridstride_lang::{Int, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::level::{Tile, read_run, write_run};
+use gridstride_runtime::level::{Tile, TileArray, has_lanes, read_run, write_run};
 use gridstride_runtime::{DeviceId, Memory, Result, Stream, Tiling};
 
 use crate::arguments::pack_width;
@@ -50,11 +50,7 @@ pub unsafe fn copy_transposed(
         (0..shape.len()).find(|&k| array.strides[k] == 1 && shape[k] >= LEAST_SIDE)
     };
     let (Some(column), Some(row)) = (unit(from), unit(to)) else { return Ok(false) };
-    if stream.device() == DeviceId::Cpu
-        || row == column
-        || shape.len() > MAX_RANK
-        || shape.contains(&0)
-    {
+    if row == column || shape.len() > MAX_RANK || shape.contains(&0) {
         return Ok(false);
     }
     let axis = |k: usize| Axis {
@@ -94,7 +90,10 @@ unsafe fn launch<W: Int>(
         let (x, mut out) =
             (from.span::<W, ReadOnly>(0, from_len)?, to.span::<W, Writable>(0, to_len)?);
         let width = pack_width(&x, distances).min(pack_width(&out, distances));
-        let tiling = Tiling::new(THREADS, side * side / THREADS, width);
+        let tiling = match stream.device() {
+            DeviceId::Cpu => Tiling::new(1, 1, 1),
+            _ => Tiling::new(THREADS, side * side / THREADS, width),
+        };
         transpose::launch(
             stream,
             tiling.tiles(tiles[0] * tiles[1] * plan.lines.count()),
@@ -124,6 +123,11 @@ unsafe fn transpose<W: Int>(
     let to = plan.origin.1 + start.1 + column * plan.columns.to + row;
     let height = (plan.rows.extent - row).min(side) as u32;
     let breadth = (plan.columns.extent - column).min(side) as u32;
+    if !has_lanes() {
+        let (source, target) = ((x, from, plan.rows.from), (out, to, plan.columns.to));
+        // SAFETY: the caller's promise.
+        return unsafe { transpose_natively(source, target, [height, breadth], (shared, pitch)) };
+    }
     // A run lies along a line of the tile: a row while reading, and a column while writing.
     let place = |run: usize| {
         let first = (run as u32 * tile.threads() + tile.thread()) * width as u32;
@@ -153,6 +157,32 @@ unsafe fn transpose<W: Int>(
                 write_run(out, (at, 1), &values[..width], |k, _| {
                     shared.get((first + k as u32) * pitch + line)
                 });
+            }
+        }
+    }
+}
+
+/// Each side is an array, the tile's place in it, and the step between its lines. Those may all fall into
+/// one set of the cache, so each is read or written in one go.
+#[device]
+#[lower(|builder, _| builder.fail("this runs only natively"))]
+unsafe fn transpose_natively<W: Int>(
+    (x, from, down): (&[W], usize, usize),
+    (out, to, across): (SharedSlice<W>, usize, usize),
+    [height, breadth]: [u32; 2],
+    (shared, pitch): (TileArray<W>, u32),
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (held, pitch) = (shared.0.as_ptr(), pitch as usize);
+        for row in 0..height as usize {
+            let line = x.as_ptr().add(from.wrapping_add(row.wrapping_mul(down)));
+            held.add(row * pitch).copy_from_nonoverlapping(line, breadth as usize);
+        }
+        for column in 0..breadth as usize {
+            let line = to.wrapping_add(column.wrapping_mul(across));
+            for row in 0..height as usize {
+                out.set(line + row, *held.add(row * pitch + column));
             }
         }
     }

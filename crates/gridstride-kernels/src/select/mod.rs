@@ -75,6 +75,16 @@ pub fn select_flagged<T: Element>(
     flags: &dyn Storage<bool>,
     out: &mut dyn StorageMut<T>,
 ) -> Result<Reduced<usize>> {
+    select_by_bytes(stream, x, flags, out)
+}
+
+/// The same for flags of one byte that need not be 0 or 1, as another library's are.
+pub(crate) fn select_by_bytes<T: Element, F: Scalar>(
+    stream: &Stream,
+    x: &dyn Storage<T>,
+    flags: &dyn Storage<F>,
+    out: &mut dyn StorageMut<T>,
+) -> Result<Reduced<usize>> {
     let operation = Operation("select_flagged");
     operation.has_len("flags", flags, len(x))?;
     operation.has_room("out", out, len(x))?;
@@ -87,10 +97,10 @@ pub fn select_flagged<T: Element>(
 }
 
 #[kernel]
-unsafe fn select_by_flag<T: Element>(
+unsafe fn select_by_flag<T: Element, F: Scalar>(
     tile: Tile,
     x: &[T],
-    flags: &[bool],
+    flags: &[F],
     out: SharedSlice<T>,
     count: SharedSlice<usize>,
 ) {
@@ -101,7 +111,7 @@ unsafe fn select_by_flag<T: Element>(
     unsafe {
         let item = |place: u32| {
             let index = first + place as usize;
-            (*flags.get_unchecked(index), *x.get_unchecked(index))
+            (*flags.get_unchecked(index) as u8 != 0, *x.get_unchecked(index))
         };
         compact(tile, len, item, |rank, item| out.set(rank, item), (false, |_, _| {}), count);
     }

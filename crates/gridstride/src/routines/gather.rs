@@ -81,9 +81,32 @@ impl Array {
             let count = reading("nonzero", [&flags], |[flags]| {
                 by_dtype::true_indices(self.stream(), flags, all.run())
             })?;
-            let kept = all.index(s![..count])?;
-            // A view would keep room for every element.
-            if count > self.size() / 2 { Ok(kept) } else { kept.copy() }
+            all.cut_to(count)
         }
+    }
+
+    /// `self[mask]` in one pass and with no indices, if the mask has a flag for each element.
+    pub(super) fn flagged(&self, mask: &Self) -> Result<Option<Self>> {
+        let is_plain = !self.is_traced() && !mask.is_traced() && !records([self]);
+        if (mask.dtype, &mask.shape, mask.device()) != (DType::Bool, &self.shape, self.device())
+            || !is_plain
+            || self.dtype.is_complex()
+        {
+            return Ok(None);
+        }
+        // SAFETY: the selection writes the elements that are kept, and nothing else has them.
+        unsafe {
+            let all = Self::uninit(self.stream(), &[self.size()], self.dtype)?;
+            let count = reading("index", [self, mask], |[x, flags]| {
+                by_dtype::flagged(self.stream(), [x, flags, all.run()])
+            })?;
+            all.cut_to(count).map(Some)
+        }
+    }
+
+    /// The first elements of a new vector. They are copied if a view would keep much more memory.
+    fn cut_to(self, count: usize) -> Result<Self> {
+        let kept = self.index(s![..count])?;
+        if count > self.size() / 3 { Ok(kept) } else { kept.copy() }
     }
 }

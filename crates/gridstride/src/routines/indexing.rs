@@ -128,6 +128,11 @@ impl Array {
     ///
     /// With arrays it waits for the device, to check their bounds or to count a mask.
     pub fn index(&self, index: &[Index]) -> Result<Self> {
+        if let [Index::Array(mask)] = index
+            && let Some(kept) = self.flagged(mask)?
+        {
+            return Ok(kept);
+        }
         match self.resolve(index)? {
             Indexed::View(view) => Ok(view),
             Indexed::Selection(selection) => selection.read(),
