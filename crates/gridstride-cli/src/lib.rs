@@ -1,5 +1,6 @@
 //! The `gridstride` command, which its executable and the Python package both run.
 
+mod bench;
 mod ctc;
 mod devices;
 mod info;
@@ -56,6 +57,8 @@ enum Command {
     Library(library::Command),
     /// List the devices that kernels can run on
     Devices,
+    /// Time the main kernels on this machine, beside a plain copy
+    Bench(bench::Args),
 }
 
 fn run(Cli { command, json }: Cli, group: &Group) -> Result<u8> {
@@ -70,6 +73,7 @@ fn run(Cli { command, json }: Cli, group: &Group) -> Result<u8> {
             let (report, has_passed) = library::run(&command)?;
             (report, if has_passed { DONE } else { FELL_SHORT })
         }
+        Command::Bench(args) => (bench::run(&args)?, DONE),
         Command::Devices => (devices::run(), DONE),
     };
     if group.rank() == 0 {

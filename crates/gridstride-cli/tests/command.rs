@@ -378,3 +378,18 @@ fn inspect_says_what_a_library_offers() {
         "{text}"
     );
 }
+
+#[test]
+fn bench_gives_each_kernels_share_of_a_copy() {
+    let folder = folder();
+    let report = json(0, &mut command(folder.path(), "bench --rows 3"));
+    let kernels = report["kernels"].as_array().unwrap();
+    let speed = |it: &Value| it["bytes"].as_f64().unwrap() / it["seconds"].as_f64().unwrap();
+    assert_eq!((&kernels[0]["name"], &kernels[0]["bytes"]), (&"copy".into(), &98_304.into()));
+    for kernel in kernels {
+        let share = kernel["share_of_copy"].as_f64().unwrap();
+        assert!((share * speed(&kernels[0]) / speed(kernel) - 1.0).abs() < 1e-9, "{kernel}");
+    }
+    let (_, errors) = expect(2, &mut command(folder.path(), "bench --rows 4000000000"));
+    assert!(errors.contains("memory"), "{errors}");
+}
