@@ -29,6 +29,7 @@ mod runtime;
 mod scalars;
 mod solver;
 mod sparse;
+mod stress;
 mod teams;
 mod tracing;
 mod views;

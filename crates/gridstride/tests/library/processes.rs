@@ -15,17 +15,8 @@ use gridstride::{Buffer, Device, Error, Scalar};
 use crate::launches::touchy_sum;
 use crate::runtime::sum_of_ones;
 use crate::support::{
-    Outcome, assert_fails, buffer, cuda, has_nvrtc, is_child, sim, succeed, this_test,
+    Outcome, alone, assert_fails, buffer, cuda, has_nvrtc, is_child, sim, succeed, this_test,
 };
-
-/// Runs `body` in a process of its own, where no other test holds a lock or takes memory.
-fn alone(body: impl FnOnce() -> Outcome) -> Outcome {
-    if is_child() {
-        return body();
-    }
-    succeed(&mut this_test());
-    Ok(())
-}
 
 /// Runs `check` in a forked child, and waits for it to pass.
 fn in_fork(check: impl FnOnce()) {

@@ -192,6 +192,15 @@ pub fn is_child() -> bool {
     env::var_os("GRIDSTRIDE_TEST_CHILD").is_some()
 }
 
+/// Runs `body` in a process of its own, where no other test holds a lock or takes memory.
+pub fn alone(body: impl FnOnce() -> Outcome) -> Outcome {
+    if is_child() {
+        return body();
+    }
+    eprint!("{}", succeed(&mut this_test()));
+    Ok(())
+}
+
 /// Runs a child to its end, which must be a success, and returns its standard error.
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
