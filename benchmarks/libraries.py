@@ -15,7 +15,8 @@ import torchvision
 
 import gridstride as gs
 import gridstride.torch
-from tables import beside, extents, figure, head, row
+from tables import beside, extents, figure, head, ratio, row
+from training import copies
 from turns import medians
 
 # The images, the scale, the regions in each image, the bins, the samples, and the name of the use.
@@ -54,25 +55,39 @@ def gradient(output: Any, x: Any, upstream: Any) -> Any:
     return torch.autograd.grad(output, x, upstream, retain_graph=True)[0]
 
 
+def our_gradient(output: gs.Array, x: gs.Array, upstream: gs.Array) -> Any:
+    x.grad = None
+    output.backward(upstream, retain_graph=True)
+    return x.grad
+
+
 def roi_align(device: str) -> None:
-    ours = gs.torch.wrap(gs.load_library(sys.argv[2]).roi_align)
-    sides = {"ours": ours, "theirs": torchvision.ops.roi_align}
-    figures = ["Forward, ms", "Speed-up", "Backward, ms", "Speed-up"]
+    """Ours runs on our arrays, and wrapped on PyTorch's. All three record their gradients."""
+    ours = gs.load_library(sys.argv[2]).roi_align
+    figures = ["Forward, ms", "Speed-up", "Wrapped", "Backward, ms", "Speed-up", "Wrapped"]
     head("ROI align", device, ["Use", "Features", "Regions"], figures)
     for shape, scale, count, bins, samples, use in REGIONS:
         torch.manual_seed(1)
-        x, rois = (
-            torch.randn(shape, device=device, requires_grad=True),
-            boxes(shape, scale, count).to(device),
-        )
+        x, rois = torch.randn(shape, device=device), boxes(shape, scale, count).to(device)
+        upstream = torch.randn(len(rois), shape[1], bins, bins, device=device)
+        own_x, own_rois, own_upstream = copies([x.requires_grad_(), rois, upstream])
         options = {"output_size": [bins, bins], "spatial_scale": scale, "sampling_ratio": samples}
-        forward = {k: partial(it, x, rois, aligned=True, **options) for k, it in sides.items()}
-        upstream = torch.randn_like(forward["ours"]())
+        forward = {
+            name: partial(function, *inputs, aligned=True, **options)
+            for name, function, inputs in [
+                ("ours", ours, (own_x, own_rois)),
+                ("wrapped", gs.torch.wrap(ours), (x, rois)),
+                ("theirs", torchvision.ops.roi_align, (x, rois)),
+            ]
+        }
         backward = {k: partial(gradient, it(), x, upstream) for k, it in forward.items()}
+        backward["ours"] = partial(our_gradient, forward["ours"](), own_x, own_upstream)
         cells = []
         for runs in (forward, backward):
-            torch.testing.assert_close(runs["ours"](), runs["theirs"](), rtol=1e-3, atol=1e-3)
-            cells += beside(*(it * 1e3 for it in medians(device, dict(runs)).values()))
+            *found, expected = (torch.from_dlpack(it().detach()) for it in runs.values())
+            torch.testing.assert_close(found, [expected] * 2, rtol=1e-3, atol=1e-3)
+            own, wrapped, theirs = (it * 1e3 for it in medians(device, dict(runs)).values())
+            cells += [*beside(own, theirs), ratio(theirs, wrapped)]
         row(use, extents(shape), f"{len(rois)} of {bins}²", *cells)
 
 

@@ -33,7 +33,8 @@ OPERATORS: dict[str, Any] = {
     "log_softmax": lambda nn, x, *_: nn.log_softmax(x, -1),
     "layer_norm": lambda nn, x, weight, bias, _: nn.layer_norm(x, weight.shape, weight, bias),
     "rms_norm": lambda nn, x, weight, *_: nn.rms_norm(x, weight.shape, weight, 1e-5),
-    "cross_entropy": lambda nn, x, _, __, targets: nn.cross_entropy(x, targets),
+    # In float16, PyTorch cannot count the rows of a mean.
+    "cross_entropy": lambda nn, x, _, __, targets: nn.cross_entropy(x, targets, reduction="none"),
 }
 
 
@@ -51,7 +52,7 @@ def both_ways(forward: Callable[..., Any], arrays: list[Any], gradient: Any) -> 
     for array in arrays:
         array.grad = None
     result = forward(*arrays)
-    result.backward(gradient if result.ndim else None)
+    result.backward(gradient if result.ndim == 2 else gradient[:, 0])
     return arrays[0].grad
 
 
@@ -70,9 +71,8 @@ def in_jax(name: str, tensors: list[Any]) -> Callable[[], Any]:
             case "rms_norm":
                 wide = wide * jax.lax.rsqrt(mean(wide * wide) + 1e-5) * weight
             case "cross_entropy":
-                return -jax.numpy.take_along_axis(
-                    jax.nn.log_softmax(wide), targets[:, None], 1
-                ).mean()
+                picked = jax.numpy.take_along_axis(wide, targets[:, None], 1)[:, 0]
+                wide = jax.nn.logsumexp(wide, 1) - picked
             case _:
                 return getattr(jax.nn, name)(x)
         return wide.astype(x.dtype)

@@ -32,13 +32,13 @@ _modes = _Modes()
 class _Mode:
     """A block, or as a decorator a function, in which this thread records or does not."""
 
-    records: bool
+    _records: bool
 
     def __new__(cls, function: Callable[..., Any] | None = None, /) -> Any:
         return super().__new__(cls) if function is None else cls()(function)
 
     def __enter__(self) -> None:
-        _modes.outer.append(_core.set_recording(self.records))
+        _modes.outer.append(_core.set_recording(self._records))
 
     def __exit__(self, *_: object) -> None:
         _core.set_recording(_modes.outer.pop())
@@ -58,13 +58,13 @@ class _Mode:
 class no_grad(_Mode):
     """A block or a function in which this thread records nothing, and may update leaves."""
 
-    records = False
+    _records = False
 
 
 class enable_grad(_Mode):
     """One in which it records again."""
 
-    records = True
+    _records = True
 
 
 def is_grad_enabled() -> bool:

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import ROOT
 
 import gridstride as gs
 
-ROOT = Path(__file__).parents[2]
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 COMPILERS = {
     "gcc": ["gcc", "-std=c11", "-fPIC", *STRICT],

@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 
 import gridstride as gs
 
+ROOT = Path(__file__).parents[2]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
@@ -81,3 +84,10 @@ def profile_of(text, folder, **variables):
     """The events of a script's profile."""
     run_script(text, GRIDSTRIDE_PROFILE=str(folder / "profile.json"), **variables)
     return [it for it in json.loads((folder / "profile.json").read_text()) if it["ph"] == "X"]
+
+
+def fragments(page):
+    """The samples that need something first, and so are no doctests."""
+    found = re.findall(r"```py\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    assert found
+    return "".join(found)

@@ -280,6 +280,7 @@ def test_the_gradient_of_a_fused_function_is_one_kernel(device, tmp_path):
     x, bias = gs.ones((40, 8)).requires_grad_(), gs.ones(8).requires_grad_()
     y = gs.fuse(lambda x, bias: gs.nn.gelu(x + bias) * gs.tanh(x))(x, bias)
     y.backward(x.detach())
+    y.device.synchronize()
     """
     events = profile_of(script, tmp_path, GRIDSTRIDE_DEVICE=str(device))
     kernels = Counter(it["name"] for it in events if it["cat"] == "kernel")

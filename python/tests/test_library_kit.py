@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import host, profile_of, run_script, same
+from support import fragments, host, profile_of, run_script, same
 
 import gridstride as gs
 from libraries import ROOT, command, run, rust, rust_path
@@ -49,6 +49,10 @@ def test_a_new_library_works_as_the_manual_says(tmp_path, monkeypatch, profile):
     for dtype in (gs.float16, gs.bfloat16, gs.float32, gs.float64):
         y = gs.load_library(path).scale(gs.ones(3, dtype=dtype))
         assert (y.dtype, y.tolist()) == (dtype, [2, 2, 2])
+    if profile == "release":
+        names = {"gs": gs, "torch": pytest.importorskip("torch"), "mine": gs.load_library(path)}
+        exec(fragments("docs/libraries.md"), names)
+        assert names["scale"](names["torch"].ones(1)).item() == 2
 
 
 @pytest.mark.parametrize("name", ["awkward", "vision"])

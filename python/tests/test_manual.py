@@ -1,11 +1,10 @@
 import doctest
-from pathlib import Path
 
 import pytest
+from support import ROOT, fragments
 
 import gridstride as gs
 
-ROOT = Path(__file__).parents[2]
 PAGES = ["python", "ctc", "sparse", "solver", "autograd", "nn", "training"]
 
 
@@ -17,3 +16,20 @@ def test_the_examples_print_what_they_show(page):
 
 def test_the_modules_own_examples():
     assert doctest.testmod(gs) == doctest.testmod(gs.sparse) == (0, 3)
+
+
+def test_the_fragment_on_resuming(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    optimizer = gs.optim.SGD([gs.ones(2).requires_grad_()], lr=1)
+    exec(fragments("docs/training.md"), names := {"gs": gs, "optimizer": optimizer, "step": 7})
+    assert names["others"]["step"] == 7
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/ctc.md"])
+def test_the_fragment_that_patches(page):
+    torch = pytest.importorskip("torch")
+    before = torch.ctc_loss
+    exec(fragments(page), {"gs": gs})
+    patched = torch.ctc_loss
+    gs.torch.unpatch()
+    assert torch.ctc_loss is before is not patched

@@ -11,7 +11,7 @@ const _: () = assert!(size_of::<usize>() == size_of::<i64>());
 
 pub const ABI_VERSION: u32 = 1;
 pub const ENTRY: &str = "gridstride_library";
-pub const HEADER: &str = include_str!("../../../include/gridstride.h");
+pub const HEADER: &str = include_str!("../include/gridstride.h");
 
 pub type Status = i32;
 pub const OK: Status = 0;

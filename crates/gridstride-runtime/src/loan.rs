@@ -35,6 +35,7 @@ impl Stream {
     /// Runs `work`, in order with all other work on the memory that it `uses`. Each says whether it is
     /// written. The stream is not capturing.
     #[inline]
+    #[doc(hidden)]
     pub fn lend<'m>(
         &self,
         name: &'static str,
@@ -54,6 +55,7 @@ impl Stream {
 
     /// Adds such work to the stream's capture. It runs in each replay, or for a GPU once, on a stream
     /// that captures what it queues.
+    #[doc(hidden)]
     pub fn lend_later<'m>(
         &self,
         name: &'static str,

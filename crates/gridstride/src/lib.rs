@@ -53,7 +53,7 @@ pub use array::Array;
 /// [language]: crate::manual::language
 /// [debugging]: crate::manual::debugging
 ///
-#[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../docs/kernels.md")]
 pub use gridstride_macros::kernel;
 #[doc(hidden)]
 pub use gridstride_runtime::__private;
@@ -62,28 +62,28 @@ pub use gridstride_runtime::language::*;
 /// The pages that follow [`macro@kernel`]. They hold no code.
 #[cfg(any(doc, doctest))]
 pub mod manual {
-    #[doc = include_str!("../../../docs/kernels/parameters.md")]
+    #[doc = include_str!("../docs/kernels/parameters.md")]
     pub mod parameters {}
-    #[doc = include_str!("../../../docs/kernels/reductions.md")]
+    #[doc = include_str!("../docs/kernels/reductions.md")]
     pub mod reductions {}
-    #[doc = include_str!("../../../docs/kernels/teams.md")]
+    #[doc = include_str!("../docs/kernels/teams.md")]
     pub mod teams {}
-    #[doc = include_str!("../../../docs/kernels/atomics.md")]
+    #[doc = include_str!("../docs/kernels/atomics.md")]
     pub mod atomics {}
-    #[doc = include_str!("../../../docs/kernels/lanes.md")]
+    #[doc = include_str!("../docs/kernels/lanes.md")]
     pub mod lanes {}
-    #[doc = include_str!("../../../docs/kernels/language.md")]
+    #[doc = include_str!("../docs/kernels/language.md")]
     pub mod language {}
-    #[doc = include_str!("../../../docs/kernels/debugging.md")]
+    #[doc = include_str!("../docs/kernels/debugging.md")]
     pub mod debugging {}
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/devices.md")]
+#[doc = include_str!("../docs/devices.md")]
 struct DeviceExamples;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../README.md")]
 struct ReadmeExamples;
 
 /// Fails unless a vector has the length that `operation` needs.

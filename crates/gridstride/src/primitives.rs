@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../docs/primitives.md")]
+#![doc = include_str!("../docs/primitives.md")]
 
 pub use gridstride_kernels::functions::{
     Ascending, Compare, Descending, Direction, Map, NonZero, Predicate, Unchanged, WithIndex,

@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/arrays.md")]
+#![doc = include_str!("../../docs/arrays.md")]
 
 pub(crate) mod axes;
 pub(crate) mod eager;

@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/autograd.md")]
+#![doc = include_str!("../../docs/autograd.md")]
 
 mod backward;
 mod check;

@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/ctc.md")]
+#![doc = include_str!("../../docs/ctc.md")]
 
 mod align;
 mod decode;

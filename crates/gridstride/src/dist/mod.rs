@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/distributed.md")]
+#![doc = include_str!("../../docs/distributed.md")]
 
 mod collectives;
 mod communicator;

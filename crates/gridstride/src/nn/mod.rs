@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/nn.md")]
+#![doc = include_str!("../../docs/nn.md")]
 
 mod activations;
 mod attention;

@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/training.md")]
+#![doc = include_str!("../../docs/training.md")]
 
 pub(crate) mod autocast;
 mod clip;

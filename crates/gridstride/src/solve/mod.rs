@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/solver.md")]
+#![doc = include_str!("../../docs/solver.md")]
 
 mod adjoint;
 mod arrays;

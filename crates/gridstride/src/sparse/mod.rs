@@ -1,4 +1,4 @@
-#![doc = include_str!("../../../../docs/sparse.md")]
+#![doc = include_str!("../../docs/sparse.md")]
 
 mod algebra;
 mod array;

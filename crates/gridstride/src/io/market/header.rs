@@ -143,7 +143,7 @@ impl Header {
             )));
         }
         let least_bytes = entries.saturating_mul(12).saturating_add(rows as u128 * 4);
-        if cpu::check_memory(least_bytes / shares as u128).is_err() {
+        if cpu::check_share_of_memory(least_bytes / shares as u128, shares).is_err() {
             return Err(lines.error(format!(
                 "{rows} rows and {entries} entries do not fit in this machine's memory"
             )));
