@@ -1,8 +1,8 @@
 """Times `gridstride solve --distributed` beside one process with as many threads in all.
 
-Usage: distributed.py cpu [COMMAND...]
+Usage: distributed.py cpu
 
-The command is by default that of the Python package.
+The command is the executable that GRIDSTRIDE_TEST_MPI_COMMAND names, or else the Python package's.
 """
 
 import json
@@ -20,6 +20,8 @@ import numpy as np
 from tables import figure, head, ratio, row
 
 MODEL = "poisson3d:128"
+EXECUTABLE = os.environ.get("GRIDSTRIDE_TEST_MPI_COMMAND")
+TITLE = f"{MODEL}, by {'the executable' if EXECUTABLE else 'the package'}"
 TURNS = 5
 CHOICES = [
     ("jacobi", "f64"),
@@ -53,7 +55,7 @@ def median(reports: list[dict[str, Any]], key: str) -> float:
 
 def speed(device: str, command: list[str]) -> None:
     figures = ["Iterations", "On 2 ranks", "2 threads, s", "2 ranks, s", "Speed-up"]
-    head("ranks", device, [MODEL], figures)
+    head("ranks", device, [TITLE], figures)
     for precond, precision in CHOICES:
         options = MODEL, "--precond", precond, "--precision", precision
         turns = [
@@ -66,7 +68,7 @@ def speed(device: str, command: list[str]) -> None:
 
 
 def memory(device: str, command: list[str]) -> None:
-    head("memory of ranks", device, [MODEL], ["One process, MiB", "1 rank", "2 ranks", "4 ranks"])
+    head("memory of ranks", device, [TITLE], ["One process, MiB", "1 rank", "2 ranks", "4 ranks"])
     for precond, precision in CHOICES:
         options = MODEL, "--precond", precond, "--precision", precision, "--rtol", "1e-2"
         whole = solve(command, 0, 2, *options)["peak"]
@@ -92,7 +94,7 @@ def fit(device: str, command: list[str]) -> None:
 def main() -> None:
     if sys.argv[1] == "--peak":
         return note_peak(*sys.argv[2:])
-    program = sys.argv[2:] or [sys.executable, "-m", "gridstride"]
+    program = [EXECUTABLE] if EXECUTABLE else [sys.executable, "-m", "gridstride"]
     for part in (speed, memory, fit):
         part(sys.argv[1], [*program, "solve", "--device", sys.argv[1]])
 
