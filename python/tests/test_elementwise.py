@@ -115,9 +115,10 @@ def test_more_axes_than_a_kernel_has(device):
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64", "complex128"])
 def test_transposed_copies(device, dtype):
-    for shape in [(64, 128), (70, 17), (3, 33, 80)]:
+    for shape in [(64, 128), (70, 17), (3, 33, 80), (2, 131, 70)]:
         a = sample(np.random.default_rng(3), shape, dtype)
         same(gs.asarray(a, device=device).mT.copy(), a.mT)
+        same(gs.asarray(a, device=device)[..., ::-1, :].mT.copy(), a[..., ::-1, :].mT)
 
 
 def test_updates_that_overlap(device):

@@ -13,8 +13,8 @@ use crate::lines::{Axis, Lines};
 
 /// The side of a tile: of elements with up to two bytes, and of larger ones.
 const SIDES: [usize; 2] = [128, 64];
-/// With a shorter side, tiles do not pay.
-const LEAST_SIDE: usize = 16;
+/// With a shorter side, tiles do not pay: on a GPU, and on a CPU.
+const LEAST_SIDES: [usize; 2] = [16, 64];
 const THREADS: usize = 256;
 
 /// An array's elements.
@@ -46,9 +46,9 @@ pub unsafe fn copy_transposed(
     from: Strided<'_>,
     to: Strided<'_>,
 ) -> Result<bool> {
-    let unit = |array: Strided<'_>| {
-        (0..shape.len()).find(|&k| array.strides[k] == 1 && shape[k] >= LEAST_SIDE)
-    };
+    let least = LEAST_SIDES[usize::from(stream.device() == DeviceId::Cpu)];
+    let unit =
+        |array: Strided<'_>| (0..shape.len()).find(|&k| array.strides[k] == 1 && shape[k] >= least);
     let (Some(column), Some(row)) = (unit(from), unit(to)) else { return Ok(false) };
     if row == column || shape.len() > MAX_RANK || shape.contains(&0) {
         return Ok(false);

@@ -4,8 +4,8 @@
 //! again in the one window of each segment that can lead to where it is. If even those scores are too
 //! many, they are kept between *chapters*, and each chapter is swept again when its turn comes.
 //!
-//! Neither pass has a check. In a kernel that can fault, each barrier is also an exit, and a GPU's
-//! compiler then puts off the loads of later frames until they are needed.
+//! Neither pass checks an index. With such checks, a GPU's compiler puts off the loads of later frames
+//! until they are needed.
 
 use gridstride_lang::param::Fixed;
 use gridstride_lang::{Float, SharedSlice};
