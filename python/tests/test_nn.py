@@ -1,5 +1,7 @@
 """The kernels that work on rows, in each dtype and for each way that threads share a row."""
 
+import math
+
 import numpy as np
 import pytest
 from support import host, same
@@ -22,6 +24,11 @@ def close(found, expected, dtype):
     slack = 2 * EPSILON[dtype]
     atol = slack * abs(expected).max() + (2.0**-24 if dtype == "float16" else 0)
     np.testing.assert_allclose(wide(found), expected, rtol=slack, atol=atol)
+
+
+def column_sums(x):
+    """NumPy's own drift, since it adds the rows one by one."""
+    return np.array([math.fsum(it) for it in x.T])
 
 
 def log_softmax(x):
@@ -81,7 +88,7 @@ def test_norms(batches, dtype, is_centred):
         close(y, unit * xs[0] + grads[0] * is_centred, dtype)
         weighted = grads * xs[0]
         of_x = (weighted - mean(weighted) * is_centred - unit * mean(weighted * unit)) * scale
-        expected = [of_x, (grads * unit).sum(0), grads.sum(0) * is_centred]
+        expected = [of_x, column_sums(grads * unit), column_sums(grads) * is_centred]
         for found, wanted in zip(pull_back(g), expected, strict=True):
             close(found, wanted, dtype)
 

@@ -164,6 +164,17 @@ def test_bad_arguments_and_exceptions_reach_the_caller():
         ours.cg(scipys.LinearOperator(a.shape, lambda _: 1 / 0, dtype=float), b)
 
 
+def test_a_matrix_may_refuse_to_name_its_device():
+    class Coy(sp.csr_array):
+        @property
+        def device(self):
+            raise NotImplementedError
+
+    a, b = system()
+    x, info = ours.cg(Coy(a), b, rtol=1e-9)
+    assert info == 0 and residual(a, x, b) <= 1e-9
+
+
 def test_cupy_gives_cupy(gpu):
     cupy, sparse = pytest.importorskip("cupy"), pytest.importorskip("cupyx.scipy.sparse")
     a, b = system()

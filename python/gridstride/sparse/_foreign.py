@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from .._creation import asarray
 
 def home(obj: Any) -> Device | None:
     """The device of an array or a sparse matrix, unless that is NumPy's or SciPy's."""
-    if isinstance(device := getattr(obj, "device", None), Device):
-        return device
+    # CuPy's matrices have the attribute, but no value for it.
+    with suppress(AttributeError, NotImplementedError):
+        if isinstance(device := obj.device, Device):
+            return device
     is_sparse = hasattr(obj, "tocsr") and obj.format in ("csr", "csc", "coo", "dia")
     values = obj.data if is_sparse else obj
     is_foreign = hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray)
