@@ -253,7 +253,9 @@ on_every_device!(
     }
 
     fn an_order_that_contradicts_itself_is_a_fault(device: &Device) {
-        let (stream, len) = (device.new_stream()?, size(device, 600, 30_000));
+        // It shows only where tiles are merged.
+        let len = if device.id() == gridstride::DeviceId::Sim { 600 } else { 30_000 };
+        let stream = device.new_stream()?;
         let (keys, mut out) = (buffer(device, 0..len as u32), output(device, len));
         let outcome = merge_sort(&stream, &keys, Fickle, &mut out).and_then(|()| stream.wait());
         assert_fails(outcome, "their order contradicts itself");
