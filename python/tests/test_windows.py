@@ -46,6 +46,17 @@ def check_convolution(rng, device, shape, outputs, kernel, **options):
     same(transposed, host(of_x))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_depthwise_convolutions_on_a_cpu(seed):
+    rng, rank = np.random.default_rng(seed), seed % 3 + 1
+    kernel, stride, dilation, padding = rng.integers(1, 4, (4, rank))
+    stride[-1] = seed % 2 + 1
+    space = (kernel - 1) * dilation + rng.integers(1, 30 // rank, rank)
+    items, groups, outputs = rng.integers(1, 5, 3)
+    options = {"stride": stride, "padding": padding - 1, "dilation": dilation, "groups": groups}
+    check_convolution(rng, "cpu", (items, groups, *space), groups * outputs, kernel, **options)
+
+
 @pytest.mark.parametrize("seed", range(18))
 def test_random_convolutions(device, seed):
     rng, rank = np.random.default_rng(seed), seed % 3 + 1

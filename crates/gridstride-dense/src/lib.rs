@@ -17,6 +17,7 @@ mod host;
 
 use gridstride_kernels::DType;
 use gridstride_kernels::by_dtype::{self, Product, Run};
+use gridstride_kernels::nn::Unknown;
 use gridstride_runtime::{DeviceId, Memory, Result, Stream};
 
 fn is_gpu(stream: &Stream) -> bool {
@@ -71,15 +72,6 @@ pub struct Convolution {
     pub padding: Vec<usize>,
     pub dilation: Vec<usize>,
     pub groups: usize,
-}
-
-/// Which of a convolution's arrays is computed from the other two: the output, or a gradient.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Unknown {
-    Input,
-    Weight,
-    Output,
 }
 
 /// Whether the device has a library that may take this convolution.

@@ -1,4 +1,4 @@
-//! Convolutions, by those of cuDNN's engines that are exact and give the same bits in every run.
+//! Convolutions, by those of cuDNN's engines that narrow nothing and give the same bits in every run.
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
@@ -125,7 +125,7 @@ fn suits_products(it: &Convolution, unknown: Unknown, dtype: DType) -> bool {
     dtype == dtype.wide() && it.shapes[1][0] / it.groups >= least
 }
 
-/// With the best-ranked engine that is exact and not too greedy. Timing the engines instead would
+/// With the best-ranked such engine that is not too greedy. Timing the engines instead would
 /// make the choice, and so the bits, differ between runs.
 fn plan(
     context: &Context,

@@ -3,11 +3,13 @@
 //! An input, a weight and an output's gradient make one form that is linear in each. Its derivative by any
 //! one is a function of the other two, so three such functions give both layers and all their gradients.
 
+mod depthwise;
 mod products;
 
 use std::sync::Arc;
 
-use gridstride_dense::{self as dense, Unknown};
+use gridstride_dense as dense;
+use gridstride_kernels::nn::Unknown;
 
 use super::windows::{Windows, per_axis};
 use super::{common_float, with_bias};
@@ -259,6 +261,13 @@ fn known(unknown: Unknown) -> [Unknown; 2] {
     std::array::from_fn(|k| ROLES[k + usize::from(k >= unknown as usize)])
 }
 
+/// The input, the weight and the output.
+fn in_order<T: Copy>(unknown: Unknown, result: T, given: [T; 2]) -> [T; 3] {
+    let mut all = [result; 3];
+    known(unknown).into_iter().zip(given).for_each(|(role, it)| all[role as usize] = it);
+    all
+}
+
 impl Form {
     /// One of the three from the other two, which have one float dtype.
     fn solve(self: &Arc<Self>, unknown: Unknown, given @ [a, b]: [&Array; 2]) -> Result<Array> {
@@ -268,6 +277,9 @@ impl Form {
                 Array::zeros(a.stream(), &self.shapes[unknown as usize], a.dtype)?
             }
             Some(result) => result,
+            None if self.is_depthwise_on(a.device()) => {
+                self.depthwise(unknown, [&a.detach(), &b.detach()])?
+            }
             None => self.by_products(unknown, [&a.detach(), &b.detach()])?,
         };
         let (form, saved) = (self.clone(), [&step.needed_by(1, a), &step.needed_by(0, b)]);
@@ -306,12 +318,12 @@ impl Form {
         unsafe {
             let result = Array::uninit(stream, &self.shapes[unknown as usize], a.dtype)?;
             let has_run = reading(name, [&aligned(given[0])?, &aligned(given[1])?], |given| {
-                let mut runs = [result.run(); 3];
-                known(unknown)
-                    .into_iter()
-                    .zip(given)
-                    .for_each(|(role, run)| runs[role as usize] = run);
-                dense::convolve(stream, &convolution, unknown, runs)
+                dense::convolve(
+                    stream,
+                    &convolution,
+                    unknown,
+                    in_order(unknown, result.run(), given),
+                )
             })?;
             Ok(has_run.then_some(result))
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gridstride_dense::Unknown;
+use gridstride_kernels::nn::Unknown;
 
 use super::Form;
 use crate::array::{Array, PerAxis, Result, matmul};
