@@ -18,8 +18,16 @@ SPEED_UP = re.compile(r"(\d+\.\d+)× \|")
 def with_tables(page: str, output: str) -> str:
     """The page's other tables stay as they are."""
     fresh = {it.group("name", "device"): it[0] for it in TABLE.finditer(output)}
-    if strays := fresh.keys() - {it.group("name", "device") for it in TABLE.finditer(page)}:
-        raise ValueError(f"the page has no place for {sorted(strays)}")
+    old = {it.group("name", "device"): it[0] for it in TABLE.finditer(page)}
+    if not fresh:
+        sys.exit("there are no tables to publish")
+    for key, table in fresh.items():
+        if key not in old:
+            sys.exit(f"the page has no place for {' on '.join(key)}")
+        if table.count("\n") < old[key].count("\n"):
+            sys.exit(
+                f"{' on '.join(key)} has lost rows: if it should, take them off the page first"
+            )
     return TABLE.sub(lambda it: fresh.get(it.group("name", "device"), it[0]), page)
 
 

@@ -18,7 +18,7 @@ def _reduction(name: str) -> Any:
 
     # NumPy's functions call these methods with `dtype`, `out` and `ddof`.
     def method(
-        self: Array, axis: Any = None, dtype: Any = None, out: None = None, **options: Any
+        self: Array, axis: Any = None, *, dtype: Any = None, out: None = None, **options: Any
     ) -> Any:
         if out is not None:
             raise TypeError(f"{name}: takes no `out`")

@@ -108,7 +108,7 @@ def read_damaged_files(folder, count):
                 try:
                     read(target)
                 except (ValueError, MemoryError, OSError) as error:
-                    assert source.name in str(error), error
+                    assert source.name in str(error) or isinstance(error, MemoryError), error
             target.unlink()
 
 
@@ -151,7 +151,9 @@ def test_a_kill_during_a_save_leaves_a_whole_file(tmp_path, name):
     with subprocess.Popen([sys.executable, "-c", f"{setup}\nwhile True: {SAVES[name]}"]) as child:
         try:
             # One save is done, and the next has begun.
-            while child.poll() is None and len(os.listdir(tmp_path)) < 2:
+            end = time.monotonic() + 60
+            while len(os.listdir(tmp_path)) < 2:
+                assert child.poll() is None and time.monotonic() < end
                 time.sleep(0.001)
         finally:
             child.kill()

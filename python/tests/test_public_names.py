@@ -13,6 +13,8 @@ import pytest
 from libraries import ROOT, run
 
 MODULES = ["ctc", "dist", "fft", "io", "linalg", "nn", "optim", "random", "sparse", "sparse.linalg"]
+# Programs are given these, and do not make them.
+GIVEN = {"Multigrid", "Optimizer", "Outcome", "Solution", "TimedText"}
 # Types of other crates, whose members are not ours to promise.
 OTHERS = {"f16", "bf16", "Complex"}
 # What rustdoc calls the members of a page's own item. Those of a trait's `impl` have another class.
@@ -39,14 +41,18 @@ def python_names(*modules):
         found = {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
         for name, kind in list(found.items()):
             bases = kind.__mro__ if inspect.isclass(kind) else ()
-            own = (it for base in bases for it in vars(base) if is_own(base, it))
-            found |= {f"{name}.{it}": getattr(kind, it) for it in own}
+            own = (it for base in bases for it in own_names(base))
+            found |= {f"{name}.{it}": getattr(kind, it, None) for it in own}
         for name, it in found.items():
-            yield name, parameters(it) if callable(it) else []
+            yield (
+                name,
+                parameters(it) if callable(it) and name.rpartition(".")[2] not in GIVEN else [],
+            )
 
 
-def is_own(kind, name):
-    return kind.__module__.startswith("gridstride") and not name.startswith("_")
+def own_names(kind):
+    names = [*vars(kind), *inspect.get_annotations(kind)]
+    return [it for it in names if kind.__module__.startswith("gridstride") and it[0] != "_"]
 
 
 def python():

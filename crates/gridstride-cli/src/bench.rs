@@ -21,7 +21,7 @@ const ROW: usize = 4096;
 #[derive(clap::Args)]
 pub struct Args {
     /// The rows of each array, of 4096 elements each [default: enough to outgrow the caches]
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(2..))]
     rows: Option<u32>,
 
     #[command(flatten)]
@@ -99,7 +99,7 @@ pub fn run(args: &Args) -> Result<Report> {
     let usual = match device.id() {
         DeviceId::Cuda(_) => 1 << 15,
         DeviceId::Cpu => 1 << 13,
-        _ => 1,
+        _ => 2,
     };
     let rows = args.rows.map_or(usual, |it| it as usize);
     let mut timings = of_arrays(&device, rows)?;

@@ -213,9 +213,9 @@ bindings! {
 #[pyo3(signature = (group, path, /))]
 fn read_matrix_share(group: &Bound<'_, PyGroup>, path: std::path::PathBuf) -> PyResult<Py<PyAny>> {
     let (py, share, cpu) = (group.py(), group.get().0.share(), crate::device::open("cpu")?);
-    let rows = py.detach(|| gridstride::io::read_matrix_share(path, share));
+    let rows = py.detach(|| gridstride::io::read_matrix_share(&path, share));
     let rows = rows.map_err(|error| crate::files::exception(&error))?;
-    py.detach(|| rows.into_device(&cpu)).or_raise()?.give(py)
+    py.detach(|| crate::sparse::placed(rows, &path, &cpu))?.give(py)
 }
 
 pub fn register_rest(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,11 +1,11 @@
 //! Sparse matrices and their files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gridstride::array::{Result, raw};
 use gridstride::io::{self, Field, Format, MarketOptions, Symmetry};
-use gridstride::sparse::CsrArray;
-use gridstride::{Array, DType, Device};
+use gridstride::sparse::{CsrArray, CsrMatrix};
+use gridstride::{Array, DType, Device, Error};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -90,6 +90,17 @@ bindings! {
     csr_take_rows(a: CsrArray, rows: Array) -> CsrArray = a.take_rows(&rows);
 }
 
+/// The matrix that was read from `path`, on a device.
+pub fn placed(matrix: CsrMatrix, path: &Path, device: &Device) -> PyResult<CsrArray> {
+    let named = |error| match error {
+        Error::InvalidArgument(text) => {
+            Error::InvalidArgument(format!("{}: {text}", path.display()))
+        }
+        other => other,
+    };
+    matrix.into_device(device).map_err(named).or_raise()
+}
+
 /// The matrix of a file, and whether that was an array.
 #[pyfunction]
 #[pyo3(signature = (device, path, /))]
@@ -100,8 +111,8 @@ fn read_matrix(
 ) -> PyResult<(PyCsr, bool)> {
     let device = Device::take(device)?;
     py.detach(|| {
-        let file = io::read_matrix_file(path).map_err(|error| files::exception(&error))?;
-        Ok((PyCsr(file.matrix.into_device(&device).or_raise()?), file.format == Format::Array))
+        let file = io::read_matrix_file(&path).map_err(|error| files::exception(&error))?;
+        Ok((PyCsr(placed(file.matrix, &path, &device)?), file.format == Format::Array))
     })
 }
 

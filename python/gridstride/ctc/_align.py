@@ -82,6 +82,9 @@ class TimedWord(NamedTuple):
 class TimedText:
     """The `words` of a transcript with their times, and the log-probability `score` of the path."""
 
+    words: tuple[TimedWord, ...]
+    score: float
+
     def __init__(self, found: _core.TimedText) -> None:
         self._found = found
         self.score = found.score

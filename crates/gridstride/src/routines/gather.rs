@@ -85,9 +85,10 @@ impl Array {
         }
     }
 
-    /// `self[mask]` in one pass and with no indices, if the mask has a flag for each element.
+    /// `self[mask]` in one pass and with no indices, if this has no gaps and the mask a flag for each element.
     pub(super) fn flagged(&self, mask: &Self) -> Result<Option<Self>> {
-        let is_plain = !self.is_traced() && !mask.is_traced() && !records([self]);
+        let is_plain =
+            self.is_contiguous() && !self.is_traced() && !mask.is_traced() && !records([self]);
         if (mask.dtype, &mask.shape, mask.device()) != (DType::Bool, &self.shape, self.device())
             || !is_plain
             || self.dtype.is_complex()

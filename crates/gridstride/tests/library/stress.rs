@@ -54,30 +54,30 @@ fn work(stream: &Stream, shared: &Array, rng: &mut Rng) -> Outcome {
             assert!(x.iter().all(|it| (it - 1.0).abs() < 1e-5));
         }
         _ => {
-            let refused = Buffer::<u8>::zeros(stream, 1 << 46);
+            let refused = Buffer::<u8>::zeros(stream, 1 << 60);
             assert!(matches!(refused, Err(Error::OutOfMemory { .. })));
         }
     }
     Ok(())
 }
 
-/// The MiB that this process holds, on the host and on the GPU.
-fn memory(device: &Device) -> [u64; 2] {
-    let number_after = |text: String, start: &str| -> u64 {
-        let rest = text.lines().find_map(|line| line.strip_prefix(start)).unwrap();
-        rest.split_whitespace().next().unwrap().parse().unwrap()
+/// The MiB that this process holds on the host, and on the GPU unless a container hides that.
+fn memory(device: &Device) -> [Option<u64>; 2] {
+    let number_after = |text: &str, start: &str| -> Option<u64> {
+        let rest = text.lines().find_map(|line| line.strip_prefix(start))?;
+        rest.split_whitespace().next()?.parse().ok()
     };
-    let host = number_after(fs::read_to_string("/proc/self/status").unwrap(), "VmRSS:") >> 10;
-    if device.id() == DeviceId::Cpu {
-        return [host, 0];
-    }
-    let query = ["--query-compute-apps=pid,used_memory", "--format=csv,noheader"];
-    let listed = Command::new("nvidia-smi").args(query).output().unwrap().stdout;
-    [host, number_after(String::from_utf8(listed).unwrap(), &format!("{},", process::id()))]
+    let host = number_after(&fs::read_to_string("/proc/self/status").unwrap(), "VmRSS:").unwrap();
+    let on_gpu = || {
+        let query = ["--query-compute-apps=pid,used_memory", "--format=csv,noheader"];
+        let listed = Command::new("nvidia-smi").args(query).output().ok()?.stdout;
+        number_after(str::from_utf8(&listed).ok()?, &format!("{},", process::id()))
+    };
+    [Some(host >> 10), (device.id() != DeviceId::Cpu).then(on_gpu).flatten()]
 }
 
 /// Returns the memory after each fifth of the time.
-fn keep_busy(device: &Device, time: Duration) -> gridstride::array::Result<[[u64; 2]; 5]> {
+fn keep_busy(device: &Device, time: Duration) -> gridstride::array::Result<[[Option<u64>; 2]; 5]> {
     let streams = (0..STREAMS).map(|_| device.new_stream()).collect::<Result<Vec<_>, _>>()?;
     let shared = Array::ones(device, &[LONGEST], DType::I64)?;
     Ok(std::array::from_fn(|fifth| {
@@ -109,7 +109,7 @@ fn memory_stays_flat_under_it() -> Outcome {
         eprintln!("MiB on the host and the GPU after each minute: {sizes:?}");
         // Pools and caches fill at first.
         let ([_, early, .., last], slack) = (sizes, 32);
-        assert!((0..2).all(|k| last[k] <= early[k] + early[k] / 10 + slack), "{sizes:?}");
+        assert!((0..2).all(|k| last[k] <= early[k].map(|it| it + it / 10 + slack)), "{sizes:?}");
         Ok(())
     })
 }
