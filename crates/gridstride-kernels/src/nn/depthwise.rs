@@ -79,9 +79,8 @@ impl Depthwise<'_> {
                     vectorised(
                         #[inline(always)]
                         || match self.line.1 {
-                            // As a constant, the step lets the loops use vectors.
-                            1 => self.add_plane(unknown, 1, given, out),
-                            step => self.add_plane(unknown, step, given, out),
+                            1 => self.add_plane::<W, true>(unknown, given, out),
+                            _ => self.add_plane::<W, false>(unknown, given, out),
                         },
                     );
                 }
@@ -89,9 +88,15 @@ impl Depthwise<'_> {
         })
     }
 
+    /// If the windows are known to be neighbours, its loops use vectors.
     #[inline(always)]
-    fn add_plane<W: Wide>(&self, unknown: Unknown, step: usize, [a, b]: [&[W]; 2], out: &mut [W]) {
-        let len = self.line.0;
+    fn add_plane<W: Wide, const ARE_NEIGHBOURS: bool>(
+        &self,
+        unknown: Unknown,
+        [a, b]: [&[W]; 2],
+        out: &mut [W],
+    ) {
+        let (len, step) = (self.line.0, if ARE_NEIGHBOURS { 1 } else { self.line.1 });
         let span = (len - 1) * step + 1;
         for (tap, &offset) in self.taps.iter().enumerate() {
             let mut sums = [W::ZERO; LANES];
@@ -102,7 +107,9 @@ impl Depthwise<'_> {
                     Unknown::Input => {
                         axpy(a[tap], (&b[of_output], 1), (&mut out[of_input], step), len)
                     }
-                    Unknown::Weight => dot((&a[of_input], step), &b[of_output], &mut sums),
+                    Unknown::Weight => {
+                        out[tap] += dot((&a[of_input], step), &b[of_output], &mut sums)
+                    }
                     Unknown::Output => {
                         axpy(b[tap], (&a[of_input], step), (&mut out[of_output], 1), len)
                     }
@@ -119,20 +126,36 @@ impl Depthwise<'_> {
 #[inline(always)]
 fn axpy<W: Wide>(a: W, (x, from): (&[W], usize), (y, to): (&mut [W], usize), len: usize) {
     assert!((len - 1) * from < x.len() && (len - 1) * to < y.len());
-    for k in 0..len {
-        // SAFETY: the last elements were just checked.
-        unsafe { *y.get_unchecked_mut(k * to) += a * *x.get_unchecked(k * from) };
+    let whole = len / LANES * LANES;
+    // SAFETY: the last elements were just checked.
+    unsafe {
+        for first in (0..whole).step_by(LANES) {
+            let terms: [W; LANES] =
+                std::array::from_fn(|k| a * *x.get_unchecked((first + k) * from));
+            for (k, term) in terms.into_iter().enumerate() {
+                *y.get_unchecked_mut((first + k) * to) += term;
+            }
+        }
+        for k in whole..len {
+            *y.get_unchecked_mut(k * to) += a * *x.get_unchecked(k * from);
+        }
     }
 }
 
+/// Adds whole groups of terms to the `sums`, and returns the sum of the rest.
 #[inline(always)]
-fn dot<W: Wide>((x, step): (&[W], usize), y: &[W], sums: &mut [W; LANES]) {
+fn dot<W: Wide>((x, step): (&[W], usize), y: &[W], sums: &mut [W; LANES]) -> W {
     assert!((y.len() - 1) * step < x.len());
     // SAFETY: the last element was just checked.
     let term = |k: usize| unsafe { *x.get_unchecked(k * step) * *y.get_unchecked(k) };
-    let whole = y.len() / LANES * LANES;
+    let (whole, mut own) = (y.len() / LANES * LANES, [W::ZERO; LANES]);
     for first in (0..whole).step_by(LANES) {
-        *sums = std::array::from_fn(|k| sums[k] + term(first + k));
+        for (k, sum) in own.iter_mut().enumerate() {
+            *sum += term(first + k);
+        }
     }
-    sums[0] += (whole..y.len()).fold(W::ZERO, |rest, k| rest + term(k));
+    for (sum, own) in sums.iter_mut().zip(own) {
+        *sum += own;
+    }
+    (whole..y.len()).fold(W::ZERO, |rest, k| rest + term(k))
 }

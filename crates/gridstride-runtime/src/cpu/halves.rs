@@ -6,7 +6,9 @@ use gridstride_lang::Scalar;
 #[cfg(target_arch = "x86_64")]
 use gridstride_lang::ScalarType::{F16, F32};
 
-use super::simd::{Level, vectorised};
+#[cfg(target_arch = "x86_64")]
+use super::simd::Level;
+use super::simd::vectorised;
 
 /// Sets each element of `to` to that of `from`, which is as long, as a cast does.
 #[inline]

@@ -14,11 +14,9 @@ pub fn scan_in_place<V: Element, R: Reducer<V>>(scan: Scan<R>, values: &mut [V])
     if scan.is_reversed.0 {
         values.reverse();
     }
-    let (mut total, (mut groups, rest)) = (reducer.identity(), values.as_chunks_mut::<GROUP>());
+    let (mut total, (groups, rest)) = (reducer.identity(), values.as_chunks_mut::<GROUP>());
     #[cfg(target_arch = "x86_64")]
-    if x86::add_up::<V, R>(&mut total, groups) {
-        groups = &mut [];
-    }
+    let groups = if x86::add_up::<V, R>(&mut total, groups) { &mut [] } else { groups };
     for group in groups {
         let mut sum = group[0];
         group[0] = reducer.combine(total, sum);
