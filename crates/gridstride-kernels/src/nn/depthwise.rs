@@ -45,16 +45,16 @@ pub struct Depthwise<'a> {
 }
 
 impl Depthwise<'_> {
-    /// Adds to one of the padded input, the weight and the output what the other two give. They are
+    /// Sets one of the padded input, the weight and the output from the other two. They are
     /// the host's, have a wide dtype, and are not empty.
-    pub unsafe fn add_to(&self, unknown: Unknown, runs: [Run<'_>; 3]) -> Result<()> {
+    pub unsafe fn solve(&self, unknown: Unknown, runs: [Run<'_>; 3]) -> Result<()> {
         // SAFETY: the caller's promise.
         with_dtype!(runs[0].dtype, W in [F32 f32, F64 f64] => unsafe {
-            Memory::use_on_host(NAME, runs.map(|it| it.memory), || self.add::<W>(unknown, runs))
+            Memory::use_on_host(NAME, runs.map(|it| it.memory), || self.solve_as::<W>(unknown, runs))
         })
     }
 
-    unsafe fn add<W: Wide>(&self, unknown: Unknown, runs: [Run<'_>; 3]) -> Result<()> {
+    unsafe fn solve_as<W: Wide>(&self, unknown: Unknown, runs: [Run<'_>; 3]) -> Result<()> {
         let (outputs, windows) = (self.channels * self.multiplier, self.lines.len() * self.line.0);
         let (own, sizes) = (unknown as usize, [self.plane, self.taps.len(), windows]);
         let (starts, counts) =
@@ -65,12 +65,14 @@ impl Depthwise<'_> {
         let weight = (each * windows * self.taps.len()).div_ceil(LANES);
         for_each_job(NAME, counts[own], weight, &|jobs| {
             for job in jobs {
+                // SAFETY: the caller's promise, and only this job has that part of the unknown.
+                unsafe { (starts[own] as *mut W).add(job * sizes[own]).write_bytes(0, sizes[own]) };
                 let first = if unknown == Unknown::Weight { job } else { job * each };
                 for plane in (0..each).map(|k| first + k * step) {
                     let numbers = [plane / self.multiplier, plane % outputs, plane];
                     let start =
                         |k: usize| (starts[k] as *mut W).wrapping_add(numbers[k] * sizes[k]);
-                    // SAFETY: the caller's promise, and only this job has that part of the unknown.
+                    // SAFETY: as above.
                     let (given, out) = unsafe {
                         let read = |k: usize| slice::from_raw_parts(start(k), sizes[k]);
                         let given = [0, 1].map(|k| read(k + usize::from(k >= own)));

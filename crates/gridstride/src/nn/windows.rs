@@ -126,11 +126,11 @@ impl Windows {
 
     /// Zeros in the shape of a padded input, for [`add_to`](Self::add_to).
     pub fn padded_zeros(&self, like: &Array, outer: &[usize], dtype: DType) -> Result<Array> {
-        Array::zeros(
-            like.stream(),
-            &self.shape(outer, |it| it.padding + it.input + it.after()),
-            dtype,
-        )
+        Array::zeros(like.stream(), &self.padded_shape(outer), dtype)
+    }
+
+    pub fn padded_shape(&self, outer: &[usize]) -> PerAxis<usize> {
+        self.shape(outer, |it| it.padding + it.input + it.after())
     }
 
     /// The input within a padded one, as a contiguous array of this dtype.

@@ -28,10 +28,12 @@ impl Form {
     pub(super) fn depthwise(&self, unknown: Unknown, [a, b]: [&Array; 2]) -> Result<Array> {
         let (windows, dtype, wide) = (&self.windows, a.dtype, a.dtype.wide());
         let (a, b, shape) = (a.astype(wide)?, b.astype(wide)?, &self.shapes[unknown as usize]);
-        let (a, result) = match unknown {
-            Unknown::Input => (a.clone(), windows.padded_zeros(&a, &shape[..2], wide)?),
-            _ => (windows.padded(&a, 0.0)?, Array::zeros(a.stream(), shape, wide)?),
+        let (a, shape) = match unknown {
+            Unknown::Input => (a, windows.padded_shape(&shape[..2])),
+            _ => (windows.padded(&a, 0.0)?, shape.clone()),
         };
+        // SAFETY: the kernel writes each element.
+        let result = unsafe { Array::uninit(a.stream(), &shape, wide)? };
         let space = &(if unknown == Unknown::Input { &result } else { &a }).shape[2..];
         let steps = dense_strides(space)?;
         let axes = |part: fn(&Slide) -> (usize, usize)| {
@@ -49,7 +51,7 @@ impl Form {
         };
         reading(windows.name, [&a, &b], |given| {
             // SAFETY: the two are locked, and nothing else has the result.
-            unsafe { kernel.add_to(unknown, in_order(unknown, result.run(), given)) }
+            unsafe { kernel.solve(unknown, in_order(unknown, result.run(), given)) }
         })?;
         if unknown == Unknown::Input {
             windows.unpadded(&result, dtype)
