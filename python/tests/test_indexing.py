@@ -182,4 +182,6 @@ def test_a_mask_of_the_whole_shape(device, dtype):
     for share in (0, 0.1, 0.5, 1) * 2:
         a, x = strided(rng, random_shape(rng, most_elements(device)), dtype, device)
         mask = np.asarray(rng.random(a.shape) < share)
-        same(x[gs.asarray(mask, device=device)], a[mask])
+        # Only an array without gaps is selected from in one pass.
+        for source in (x, x.copy()):
+            same(source[gs.asarray(mask, device=device)], a[mask])

@@ -27,7 +27,7 @@ def close(found, expected, dtype):
 
 
 def column_sums(x):
-    """NumPy's own drift, since it adds the rows one by one."""
+    """Exact ones. NumPy's drift, since it adds the rows one by one."""
     return np.array([math.fsum(it) for it in x.T])
 
 
