@@ -28,12 +28,17 @@ pub struct Emissions<'a, W: Float<Wide = W>> {
 
 #[device]
 impl<W: Float<Wide = W>> Emissions<'_, W> {
+    /// Where a frame's weights start.
+    pub fn place(&self, item: usize, frame: usize) -> usize {
+        (item * self.frames + frame) * self.slots
+    }
+
     /// # Safety
     ///
     /// The item has this frame, which may be neutral, and this slot.
     pub unsafe fn get(&self, item: usize, frame: usize, slot: usize) -> Weight<W> {
         // SAFETY: the caller's promise.
-        unsafe { *self.weights.get_unchecked((item * self.frames + frame) * self.slots + slot) }
+        unsafe { *self.weights.get_unchecked(self.place(item, frame) + slot) }
     }
 }
 

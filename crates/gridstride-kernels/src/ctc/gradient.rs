@@ -14,7 +14,9 @@ use super::loss::{Outcome, Swept};
 use super::softmax::{PACK, Softmax, write_softmax};
 use super::sweep::Checkpoints;
 use super::targets::{BLANK, Plan};
-use super::window::{CPU_PAIRS, SEGMENT, States, Window, place, room, segments, total, width};
+use super::window::{
+    SEGMENT, States, Window, halo, place, room, segments, total, width, with_cpu_window,
+};
 use super::{Lattice, Rows, Scores};
 use crate::by_dtype::Run;
 
@@ -85,7 +87,7 @@ fn shares<T: Float>(stream: &Stream, lattice: &Swept<T>) -> Result<Buffer<T::Wid
         );
         if stream.device() == DeviceId::Cpu {
             let tiles = Tiling::new(1, 1, 1).tiles(frames / SEGMENT);
-            segment_shares::launch::<T::Wide, CPU_PAIRS>(stream, tiles, args)?;
+            with_cpu_window!(longest + 1, N => segment_shares::launch::<T::Wide, N>(stream, tiles, args))?;
         } else {
             let tiles =
                 Tiling::new(WARPS * WARP_SIZE, 1, 1).tiles(frames.div_ceil(SEGMENT * WARPS));
@@ -113,14 +115,16 @@ unsafe fn segment_shares<W: Float<Wide = W>, const N: usize>(
     if index >= plan.items.len() || segment >= segments(plan.items[index].frames) {
         return;
     }
-    let (item, stride) = (plan.items[index], width::<N>() - SEGMENT);
+    let item = plan.items[index];
+    let halo = halo::<N>(item.labels + 1);
+    let stride = width::<N>() - halo;
     let unit = checkpoints.whole(states, index, item.frames, item.labels).exponent;
     // SAFETY: the caller's promise, and each share has one writer.
     tile.vectorised(|| unsafe {
         let (mut blanks, mut first) = ([[W::ZERO; N]; SEGMENT], 0);
         let (mut emissions, mut reached) = (room::<W, N>(), [States::<W, N>::zero(); SEGMENT]);
-        while first < item.labels + SEGMENT {
-            let window = Window::<N>::new(tile, &plan, index, first - SEGMENT);
+        while first < item.labels + halo.max(1) {
+            let window = Window::<N>::new(tile, &plan, index, first - halo);
             window.gather((&table, segment), &mut emissions);
             let read = |at: usize| *states.get_unchecked(at);
             let mut earlier = window.load(read, checkpoints.at(index, false, segment));
@@ -134,7 +138,8 @@ unsafe fn segment_shares<W: Float<Wide = W>, const N: usize>(
             for turn in 0..SEGMENT {
                 // Each direction has spoilt as many pairs at its edge as it has taken steps.
                 let step = SEGMENT - 1 - turn;
-                let is_right = |k: usize| ((place(tile, k) - (step + 1)) as u32) < stride as u32;
+                let spoilt = halo.min(step + 1);
+                let is_right = |k: usize| ((place(tile, k) - spoilt) as u32) < stride as u32;
                 let mut labels = [W::ZERO; N];
                 for k in 0..N {
                     let blank = reached[step].blanks.get(k).times(later.blanks.get(k)).share(unit);
@@ -142,7 +147,7 @@ unsafe fn segment_shares<W: Float<Wide = W>, const N: usize>(
                     labels[k] = reached[step].labels.get(k).times(later.labels.get(k)).share(unit);
                 }
                 let row = (own * SEGMENT + step) * pitch;
-                window.for_each((step + 1, stride), item.labels, |k, label| {
+                window.for_each((spoilt, stride), item.labels, move |k, label| {
                     out.set(row + 1 + label, labels[k]);
                 });
                 if step > 0 {

@@ -9,7 +9,7 @@ use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 use super::emissions::{Emissions, Emitted};
 use super::targets::{Plan, Prepared};
 use super::weight::Weight;
-use super::window::{CPU_PAIRS, PLANES, SEGMENT, Window, room, segments, width};
+use super::window::{PLANES, SEGMENT, Window, halo, room, segments, width, with_cpu_window};
 
 /// Where the states between segments are kept.
 #[device]
@@ -60,7 +60,8 @@ pub fn sweep<W: Float<Wide = W>>(
         let mut states = Buffer::uninit(stream, (lines * rows).saturating_mul(PLANES * pitch))?;
         let args = (targets.plan(), emitted.table(), checkpoints, &mut states as _);
         if stream.device() == DeviceId::Cpu {
-            sweep_line::launch::<W, CPU_PAIRS>(stream, Tiling::new(1, 1, 1).tiles(lines), args)?;
+            let tiles = Tiling::new(1, 1, 1).tiles(lines);
+            with_cpu_window!(pitch, N => sweep_line::launch::<W, N>(stream, tiles, args))?;
         } else {
             // As few rounds as a block allows, and then as few warps.
             let windows = pitch.div_ceil(WARP_SIZE - SEGMENT);
@@ -88,7 +89,7 @@ unsafe fn sweep_line<W: Float<Wide = W>, const N: usize>(
     let count = plan.items.len();
     let (index, is_backward) = (tile.index() % count, tile.index() >= count);
     let (pairs, last) = (plan.items[index].labels + 1, segments(plan.items[index].frames));
-    let stride = width::<N>() - SEGMENT;
+    let stride = width::<N>() - halo::<N>(pairs);
     let (warp, warps) =
         if has_lanes() { (tile.grid().warp(), tile.grid().warps()) } else { (0, 1) };
     let at = |turn: usize| {
@@ -105,7 +106,7 @@ unsafe fn sweep_line<W: Float<Wide = W>, const N: usize>(
             states.set(at + 3 * pitch, W::LOWEST);
         });
         // The pairs that go wrong are those at the edge that paths come in from.
-        let halo = if is_backward { 0 } else { SEGMENT };
+        let halo = if is_backward { 0 } else { halo::<N>(pairs) };
         let mut emissions = room::<W, N>();
         for turn in 0..last {
             tile.barrier();

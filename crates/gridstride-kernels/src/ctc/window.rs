@@ -12,8 +12,25 @@ use super::weight::Weight;
 
 /// The frames that a window goes through alone.
 pub const SEGMENT: usize = 8;
-/// The pairs of a window on a CPU.
-pub const CPU_PAIRS: usize = 64;
+/// A CPU's window has a multiple of this many pairs.
+const VECTOR: usize = 16;
+
+/// Evaluates `$body` with `$n` as the pairs of a CPU's window: the fewest that hold a target of so many
+/// `$pairs`, up to the most that pay.
+macro_rules! with_cpu_window {
+    ($pairs:expr, $n:ident => $body:expr) => {
+        match $pairs {
+            ..=32 => with_cpu_window!($n = 32, $body),
+            ..=48 => with_cpu_window!($n = 48, $body),
+            _ => with_cpu_window!($n = 64, $body),
+        }
+    };
+    ($n:ident = $width:literal, $body:expr) => {{
+        const $n: usize = $width;
+        $body
+    }};
+}
+pub(super) use with_cpu_window;
 
 /// How many segments hold these frames, and at least one neutral one.
 #[device]
@@ -27,19 +44,28 @@ pub fn width<const N: usize>() -> usize {
     if has_lanes() { WARP_SIZE } else { N }
 }
 
+/// How many of a window's pairs go wrong in a segment. On a CPU none does, if it has all of these `pairs`.
+#[device]
+pub fn halo<const N: usize>(pairs: usize) -> usize {
+    if !has_lanes() && pairs <= N { 0 } else { SEGMENT }
+}
+
 /// The place in its window of this thread's pair `k`.
 #[device]
 pub fn place(tile: Tile, k: usize) -> usize {
     if has_lanes() { tile.grid().lane() } else { k }
 }
 
-/// The sum over a window.
+/// The sum over a window. Zeros at the end do not change its bits, and so neither does `N`.
 #[device]
 pub fn total<W: Float<Wide = W>, const N: usize>(tile: Tile, mut values: [W; N]) -> W {
     if has_lanes() {
         return tile.grid().lanes(WARP_SIZE).reduce(Sum, values[0]);
     }
-    let mut half = N / 2;
+    for k in VECTOR..N {
+        values[k % VECTOR] += values[k];
+    }
+    let mut half = VECTOR / 2;
     while half > 0 {
         for k in 0..half {
             values[k] += values[k + half];
@@ -72,9 +98,9 @@ impl<W: Float<Wide = W>, const N: usize> Weights<W, N> {
         self.exponents[k] = weight.exponent;
     }
 
-    /// The weight of the pair before each, or of the one after. At the window's edge it is its own.
+    /// The weight of the pair before each, or of the one after. Beyond a CPU's window it is zero.
     fn neighbours(&self, tile: Tile, are_before: bool) -> Self {
-        let mut moved = *self;
+        let mut moved = Self::zero();
         if has_lanes() {
             let (warp, own) = (tile.grid().lanes(WARP_SIZE), self.get(0));
             moved.set(
@@ -185,16 +211,21 @@ impl<const N: usize> Window<N> {
         (table, segment): (&Emissions<W>, usize),
         out: &mut [Emission<W, N>; SEGMENT],
     ) {
+        let (weights, slots) = (table.weights, table.slots);
+        let first = table.place(self.item, segment * SEGMENT);
         // SAFETY: the caller's promise.
-        let weight = |step, slot| unsafe { table.get(self.item, segment * SEGMENT + step, slot) };
+        let weight = move |step: usize, slot: usize| unsafe {
+            *weights.get_unchecked(first + step * slots + slot)
+        };
         #[unroll]
         for step in 0..SEGMENT {
             out[step].blank = weight(step, BLANK);
         }
         self.for_each((0, width::<N>()), self.labels, |k, _| {
+            let slot = (self.links[k] / 2) as usize;
             #[unroll]
             for step in 0..SEGMENT {
-                out[step].labels[k] = weight(step, (self.links[k] / 2) as usize);
+                out[step].labels[k] = weight(step, slot);
             }
         });
     }

@@ -28,7 +28,7 @@ pub unsafe fn pass<B: Int, V: Element>(
     to: &mut Target<'_, B, V>,
 ) -> Result<()> {
     let len = len(from.keys);
-    let tiles = TUNING.tiling(stream, len, size_of::<(B, V)>()).covering(len);
+    let tiles = TUNING.tiling(stream, len, size_of::<(B, V)>()).covering(len).in_turns();
     // SAFETY: the caller's promise.
     unsafe { sort_by_digit::launch(stream, tiles, (from, digit, counts, to.arg())) }
 }

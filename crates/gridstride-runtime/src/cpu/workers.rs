@@ -1,4 +1,7 @@
-//! Hands out tiles in the order of their numbers, so that a tile may wait for an earlier one.
+//! Hands out tiles to threads.
+//!
+//! Tiles that take turns go in the order of their numbers, so that one may wait for an earlier one. Of
+//! others each thread starts on a run of its own, which its cache may have from the launch before.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell, UnsafeCell};
@@ -18,7 +21,7 @@ const SPINS: usize = 1000;
 
 /// What the threads of one launch share.
 struct Crew {
-    taken: AtomicUsize,
+    takes_turns: bool,
     /// The tile that may use the baton.
     turn: AtomicUsize,
     baton: UnsafeCell<[Line; MAX_BYTES / ALIGNMENT]>,
@@ -29,6 +32,19 @@ struct Crew {
 
 // SAFETY: one tile at a time uses the baton, between an acquire and a release of the turn.
 unsafe impl Sync for Crew {}
+
+/// Tiles that have yet to start, in a line of the cache of their own.
+#[repr(align(64))]
+struct Run {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Run {
+    fn take(&self) -> Option<usize> {
+        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|tile| *tile < self.end)
+    }
+}
 
 /// One thread of a launch.
 pub struct Worker<'a> {
@@ -55,6 +71,7 @@ impl Worker<'_> {
     /// Runs `step` after that of the tile before. It gets the address of a baton: room for a value
     /// that is reduced. Every tile of the launch makes one such call, or none does.
     pub fn in_turn<R>(&self, tile: usize, step: impl FnOnce(*mut u8) -> R) -> R {
+        assert!(self.crew.takes_turns, "the tiles were made to take turns");
         self.wait_for(tile);
         let result = step(self.crew.baton.get().cast());
         self.crew.turn.store(tile + 1, Ordering::Release);
@@ -77,20 +94,27 @@ impl Worker<'_> {
 /// Runs `body` for each of `tiles`, on the calling thread and on those of the pool.
 pub fn run_tiles(
     kernel: &'static str,
-    tiles: usize,
+    (tiles, takes_turns): (usize, bool),
     body: &(dyn Fn(usize, &Worker<'_>) + Sync),
 ) -> Result<()> {
-    let (taken, turn, has_failed, failure) = Default::default();
-    let crew = Crew { taken, turn, baton: UnsafeCell::new([Line::ZERO; _]), has_failed, failure };
-    let work = || {
+    let call = guest::Call::current();
+    let threads = if call.is_some() { 1 } else { pool::threads()?.min(tiles) };
+    let count = if takes_turns { 1 } else { threads };
+    let start = |run: usize| run * tiles / count;
+    let runs = Vec::from_iter((0..count).map(|k| Run { next: start(k).into(), end: start(k + 1) }));
+    let (turn, has_failed, failure) = Default::default();
+    let crew =
+        Crew { takes_turns, turn, baton: UnsafeCell::new([Line::ZERO; _]), has_failed, failure };
+    let work = |own: usize| {
         let worker = Worker { crew: &crew, blocks: RefCell::default(), used: Cell::default() };
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            while let tile = crew.taken.fetch_add(1, Ordering::Relaxed)
-                && tile < tiles
-                && !crew.has_failed.load(Ordering::Relaxed)
-            {
-                worker.used.set(0);
-                body(tile, &worker);
+            for run in runs.iter().cycle().skip(own).take(count) {
+                while let Some(tile) = run.take()
+                    && !crew.has_failed.load(Ordering::Relaxed)
+                {
+                    worker.used.set(0);
+                    body(tile, &worker);
+                }
             }
         }));
         if let Err(payload) = outcome {
@@ -98,14 +122,12 @@ pub fn run_tiles(
             crew.has_failed.store(true, Ordering::Release);
         }
     };
-    let call = guest::Call::current();
-    let wants_help = call.is_none() && pool::threads()?.min(tiles) > 1;
-    let pool = wants_help.then(pool::pool).transpose()?;
+    let pool = (threads > 1).then(pool::pool).transpose()?;
     catch(kernel, || {
         match (call, pool) {
-            (Some(call), _) => call.for_each(tiles, usize::MAX, &|_| work())?,
-            (_, Some(pool)) => pool.together(tiles, &|_| work()),
-            _ => work(),
+            (Some(call), _) => call.for_each(tiles, usize::MAX, &|_| work(0))?,
+            (_, Some(pool)) => pool.together(tiles, &work),
+            _ => work(0),
         }
         let payload = lock(&crew.failure).take();
         payload.map_or(Ok(()), |payload| panic::resume_unwind(payload))

@@ -61,7 +61,9 @@ pub(super) unsafe fn run(
     }
     let name = arguments.signature.name;
     let work = move || {
-        cpu::run_tiles(name, tiles.count, &|index, it| native(Tile::native(tiles, index, it)))
+        cpu::run_tiles(name, (tiles.count, tiles.take_turns), &|index, it| {
+            native(Tile::native(tiles, index, it))
+        })
     };
     // SAFETY: the caller's promise.
     unsafe { arguments.run_natively(work) }
@@ -71,7 +73,7 @@ pub(super) unsafe fn run(
 ///
 /// As for [`run`].
 unsafe fn run_in_lanes(tiles: Tiles, mut arguments: Arguments, recipe: Recipe) -> Result<()> {
-    let Tiles { tiling, count, chain_len, chain_words } = tiles;
+    let Tiles { tiling, count, chain_len, chain_words, .. } = tiles;
     let shape = Shape::new(count, tiling.threads).checked(arguments.signature)?;
     let mut trees = Buffer::zeros(arguments.stream, count / chain_len * chain_words)?;
     let sizes = Fixed((tiling.items, tiling.width));

@@ -86,7 +86,7 @@ impl Tiling {
 
     /// This many tiles.
     pub fn tiles(self, count: usize) -> Tiles {
-        Tiles { tiling: self, count, chain_len: 1, chain_words: 0 }
+        Tiles { tiling: self, count, chain_len: 1, chain_words: 0, take_turns: false }
     }
 
     /// The tiles that `len` items fill.
@@ -99,7 +99,7 @@ impl Tiling {
         const { check_size::<V>() };
         let chain_len = len.div_ceil(self.len());
         let chain_words = if self.threads == 1 { 0 } else { tree_words::<V>(chain_len) };
-        Tiles { tiling: self, count: chains * chain_len, chain_len, chain_words }
+        Tiles { tiling: self, count: chains * chain_len, chain_len, chain_words, take_turns: true }
     }
 }
 
@@ -111,9 +111,17 @@ pub struct Tiles {
     pub(crate) chain_len: usize,
     /// The memory that each chain needs on a GPU.
     pub(crate) chain_words: usize,
+    /// Whether one may wait for those before it.
+    pub(crate) take_turns: bool,
 }
 
 impl Tiles {
+    /// The same, for a kernel that calls [`Tile::in_turn`](crate::level::Tile::in_turn).
+    #[must_use]
+    pub fn in_turns(self) -> Self {
+        Self { take_turns: true, ..self }
+    }
+
     /// The number of tiles.
     pub fn count(self) -> usize {
         self.count

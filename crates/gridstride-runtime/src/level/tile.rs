@@ -61,7 +61,8 @@ impl Tile {
         unsafe { &*self.worker }
     }
 
-    /// On a CPU: runs `step` after that of the tile before. Every tile calls it once, or none does.
+    /// On a CPU: runs `step` after that of the tile before. The tiles are [`Tiles::in_turns`], and every
+    /// one calls it once, or none does.
     pub fn in_turn<R>(self, step: impl FnOnce() -> R) -> R {
         self.worker().in_turn(self.index, |_| step())
     }

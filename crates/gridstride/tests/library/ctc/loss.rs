@@ -61,6 +61,24 @@ on_every_device!(
         }
     }
 
+    fn targets_that_just_fit_a_window_match_the_recursion(device: &Device) {
+        for &labels in size(device, &[24][..], &[24, 31, 32, 47, 48, 63, 64]) {
+            let batch = Batch::new(labels as u64, [labels * 3 / 2, size(device, 1, 4), 30], labels);
+            check(device, &batch, (DType::F32, true, 5e-6), reference::by_recursion)?;
+        }
+    }
+
+    fn the_room_for_labels_changes_no_bit(device: &Device) {
+        let scores =
+            Batch::new(2, [size(device, 7, 40), 1, 9], 0).array(device).astype(DType::F32)?;
+        let with_room = |room: usize| {
+            let labels = Vec::from_iter((0..room as i64).map(|k| 1 + k % 8));
+            let (labels, lengths) = (integers(device, &[1, room], &labels), [size(device, 4, 20)]);
+            solved(Scores::logits(&scores), Targets::new(&labels).lengths(&lengths))
+        };
+        assert_eq!([40, 100].map(with_room), [20, 20].map(with_room));
+    }
+
     fn half_types_are_rounded_once(device: &Device) {
         let batch = Batch::new(5, [size(device, 9, 90), 2, size(device, 8, 600)], 5);
         check(device, &batch, (DType::F16, true, 2.6e-4), reference::by_recursion)?;
