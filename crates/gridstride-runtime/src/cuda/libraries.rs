@@ -1,6 +1,7 @@
 //! Loads NVIDIA's libraries when they are first needed, and queues their work on a stream.
 
 use std::any::Any;
+use std::env;
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -8,6 +9,9 @@ use std::sync::OnceLock;
 use super::nvrtc::OLDEST_MAJOR;
 use super::search::{PACKAGE_FOLDERS, candidates, matches};
 use crate::{Error, Memory, Result, Stream, lock};
+
+/// The variable that names the one folder to take libraries from.
+const FOLDER: &str = "GRIDSTRIDE_CUDA_LIBRARIES";
 
 /// Makes the search for libraries look among the packages in these folders. The first call counts.
 pub fn search_packages_in(folders: Vec<PathBuf>) {
@@ -38,21 +42,32 @@ impl Library {
     /// Loads the library for the stream's GPU, or says how to install it.
     pub fn load(&self, stream: &Stream) -> Result<()> {
         let newest = stream.as_cuda().expect("the stream is a GPU's").gpu().target.newest_major;
-        self.loaded.get_or_init(|| self.find(newest)).as_ref().map(drop).map_err(Error::clone)
+        let find = || {
+            let folder = env::var_os(FOLDER).filter(|it| !it.is_empty());
+            self.find(newest, folder.as_deref().map(Path::new))
+        };
+        self.loaded.get_or_init(find).as_ref().map(drop).map_err(Error::clone)
     }
 
-    fn find(&self, newest_major: u32) -> Result<Vec<libloading::Library>> {
+    /// In the `folder` alone, if there is one.
+    fn find(&self, newest_major: u32, folder: Option<&Path>) -> Result<Vec<libloading::Library>> {
         let (name, package) = (self.name, self.name.to_lowercase());
         let file = |major: u32| {
             format!("lib{package}.so.{}", self.versions[(major - OLDEST_MAJOR) as usize])
         };
-        let mut paths = (OLDEST_MAJOR..=newest_major).rev().flat_map(|it| candidates(file(it)));
-        paths.find_map(|path| self.open(&path)).ok_or_else(|| {
+        let mut files = (OLDEST_MAJOR..=newest_major).rev().map(file);
+        let found = match folder {
+            Some(folder) => files.find_map(|file| self.open(&folder.join(file))),
+            None => files.flat_map(candidates).find_map(|path| self.open(&path)),
+        };
+        found.ok_or_else(|| {
             let suffix = if newest_major == OLDEST_MAJOR { "-cu12" } else { "" };
+            let place = folder.map(|it| format!(" in {it:?}, which {FOLDER} names"));
             Error::Unavailable(format!(
-                "cannot find {name} ({}): run `pip install nvidia-{package}{suffix}`, \
+                "cannot find {name} ({}){}: run `pip install nvidia-{package}{suffix}`, \
                  or install the CUDA toolkit",
-                file(newest_major)
+                file(newest_major),
+                place.unwrap_or_default()
             ))
         })
     }
@@ -143,4 +158,23 @@ pub unsafe fn copy(stream: &Stream, from: u64, to: u64, bytes: usize) -> Result<
     let _entered = queue.gpu().enter()?;
     // SAFETY: the caller's promise.
     unsafe { super::driver::call!(cuMemcpyDtoDAsync_v2(to, from, bytes, queue.handle)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_library_says_how_to_install_it() {
+        let library = Library::new("cuNothing", [11, 12], &["cublasLt"]);
+        let message = |major, folder| library.find(major, folder).unwrap_err().to_string();
+        assert_eq!(
+            message(13, None),
+            "cannot find cuNothing (libcunothing.so.12): \
+             run `pip install nvidia-cunothing`, or install the CUDA toolkit"
+        );
+        assert!(message(12, None).contains(".so.11): run `pip install nvidia-cunothing-cu12`"));
+        let in_folder = message(13, Some(Path::new("/no/such")));
+        assert!(in_folder.contains(r#" in "/no/such", which GRIDSTRIDE_CUDA_LIBRARIES names:"#));
+    }
 }
