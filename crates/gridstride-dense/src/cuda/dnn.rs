@@ -8,7 +8,7 @@ use gridstride_kernels::by_dtype::Run;
 use gridstride_runtime::libraries::{self, Handle};
 use gridstride_runtime::{Memory, Result, Stream};
 
-use super::dnn_graph::{CUDNN, Context, Descriptor, Kind, Note, Value, attribute};
+use super::dnn_graph::{CUDNN, Context, Descriptor, Kind, Note, Value, attribute, unless_refused};
 use crate::{Convolution, Unknown};
 
 /// An engine may take this many bytes, and twice as many as its three tensors have. The fastest copy
@@ -134,14 +134,16 @@ fn plan(
     dtype: DType,
 ) -> Result<Option<Plan>> {
     use attribute::*;
-    let Ok(parts) = graph(context, it, unknown, dtype) else { return Ok(None) };
+    let Some(parts) = unless_refused(graph(context, it, unknown, dtype))? else { return Ok(None) };
     let elements: usize = it.shapes.iter().map(|it| it.iter().product::<usize>()).sum();
     for mode in HEURISTICS {
         let question = [
             (ENGINEHEUR_OPERATION_GRAPH, Value::Descriptor(&parts[0])),
             (ENGINEHEUR_MODE, Value::HeuristicMode(mode)),
         ];
-        let Ok(heuristic) = Descriptor::with(Kind::Heuristic, &question) else { continue };
+        let Some(heuristic) = unless_refused(Descriptor::with(Kind::Heuristic, &question))? else {
+            continue;
+        };
         for configuration in heuristic.children(ENGINEHEUR_RESULTS, Kind::Configuration)? {
             let mut notes = configuration.child(ENGINECFG_ENGINE, Kind::Engine)?.notes()?;
             // Only for `f32` do tensor cores lose anything: they mean TF32.
@@ -158,7 +160,10 @@ fn plan(
                 (EXECUTION_PLAN_HANDLE, Value::Context(context)),
             ];
             // An engine may only now find that it does not take these shapes.
-            let Ok(execution) = Descriptor::with(Kind::Execution, &choice) else { continue };
+            let Some(execution) = unless_refused(Descriptor::with(Kind::Execution, &choice))?
+            else {
+                continue;
+            };
             let workspace = execution.size(EXECUTION_PLAN_WORKSPACE_SIZE)?;
             if workspace <= WORKSPACE + 2 * elements * dtype.size() {
                 let _sources = [configuration, heuristic].into_iter().chain(parts).collect();

@@ -9,6 +9,15 @@ use gridstride_runtime::libraries::Library;
 
 pub static CUDNN: Library = Library::new("cuDNN", [9, 9], &[]);
 
+/// `None` if cuDNN will always fail so. That is not known when memory has run out, or a call of CUDA's
+/// has failed.
+pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome.as_ref().map_err(super::status_of) {
+        Ok(_) | Err(None | Some(4003 | 4004 | 5000..6000)) => outcome.map(Some),
+        Err(Some(_)) => Ok(None),
+    }
+}
+
 /// `cudnnBackendDescriptorType_t`.
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -217,5 +226,20 @@ impl Drop for Descriptor {
     fn drop(&mut self) {
         // SAFETY: the descriptor is ours.
         _ = unsafe { call!(CUDNN.cudnnBackendDestroyDescriptor(self.0)) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::check;
+    use super::unless_refused;
+
+    #[test]
+    fn running_out_of_memory_is_no_refusal() {
+        let outcome = |status| unless_refused(check("cudnnBackendFinalize", status)).ok();
+        let (success, not_supported, device_allocation_failed) = (0, 3000, 4004);
+        assert_eq!(outcome(success), Some(Some(())));
+        assert_eq!(outcome(not_supported), Some(None));
+        assert_eq!(outcome(device_allocation_failed), None);
     }
 }

@@ -33,6 +33,12 @@ fn check(call: &'static str, status: c_int) -> Result<()> {
     }
 }
 
+/// The status that [`check`] made this error from.
+fn status_of(error: &Error) -> Option<c_int> {
+    let Error::Driver { status, .. } = error else { return None };
+    status.strip_prefix("status ")?.parse().ok()
+}
+
 /// The `cudaDataType`.
 fn data_type(dtype: DType) -> c_int {
     match dtype {
