@@ -85,14 +85,16 @@ impl Array {
         }
     }
 
+    /// Whether this is a mask over all of `x`.
+    pub(super) fn has_flag_for_each(&self, x: &Self) -> bool {
+        (self.dtype, &self.shape, self.device()) == (DType::Bool, &x.shape, x.device())
+    }
+
     /// `self[mask]` in one pass and with no indices, if this has no gaps and the mask a flag for each element.
     pub(super) fn flagged(&self, mask: &Self) -> Result<Option<Self>> {
         let is_plain =
             self.is_contiguous() && !self.is_traced() && !mask.is_traced() && !records([self]);
-        if (mask.dtype, &mask.shape, mask.device()) != (DType::Bool, &self.shape, self.device())
-            || !is_plain
-            || self.dtype.is_complex()
-        {
+        if !mask.has_flag_for_each(self) || !is_plain || self.dtype.is_complex() {
             return Ok(None);
         }
         // SAFETY: the selection writes the elements that are kept, and nothing else has them.

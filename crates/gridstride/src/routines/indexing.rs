@@ -144,7 +144,7 @@ impl Array {
         let value = value.operand();
         self.check_writable("assign")?;
         if let ([Index::Array(mask)], Operand::Number(number)) = (index, value)
-            && (mask.dtype, &mask.shape, mask.device()) == (DType::Bool, &self.shape, self.device())
+            && mask.has_flag_for_each(self)
         {
             let value = crate::array::Number::from_words(
                 number.to_words("assign", self.dtype)?,
