@@ -221,8 +221,9 @@ impl<'a> Function<'a> {
         let [arguments, function, result] = ["arguments", "function", "result"].map(hygienic);
         let (output, label) = (self.output(), body::return_label());
         let caller = tracks_caller.then(|| hygienic("_caller")).into_iter();
-        // A closure left out of line would lose its caller's vector instructions.
-        Ok(quote!(#[inline(always)] |#arguments, #function| {
+        // A closure left out of line would lose its caller's vector instructions. A debug build has none,
+        // and would copy all that a function calls into its description too.
+        Ok(quote!(#[cfg_attr(not(debug_assertions), inline(always))] |#arguments, #function| {
             #setup
             let ::core::option::Option::Some((#(#patterns,)* #(#caller,)*)) = #arguments else {
                 *#function = ::core::option::Option::Some(#description);
