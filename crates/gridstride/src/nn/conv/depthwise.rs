@@ -8,7 +8,7 @@ use crate::array::storage::reading;
 use crate::array::{Array, Result, dense_strides};
 use crate::nn::windows::Slide;
 
-/// With more outputs for each input, matrix products are faster.
+/// With twice as many outputs for each input, matrix products are faster on small planes.
 const MOST_OUTPUTS: usize = 4;
 
 /// The place of each index of a grid with these extents and steps, in order.
