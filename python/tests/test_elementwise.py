@@ -106,6 +106,18 @@ def test_any_strides_and_broadcasts(device, seed):
             same(x, a)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "complex128"])
+def test_lines_that_end_around_a_warps_share(device, dtype):
+    """In place, an element that two threads take shows as well as one that none does."""
+    pack = 16 // np.dtype(dtype).itemsize
+    for length in (warps * 32 * pack + more for warps in (1, 2, 4, 27) for more in (-1, 0, 5)):
+        a = (np.arange(length + 2 * pack) % 101).astype(dtype)
+        x = gs.asarray(a, device=device, copy=True)
+        for it in a, x:
+            it[pack:-pack] += 1
+        same(x, a)
+
+
 def test_more_axes_than_a_kernel_has(device):
     a = np.arange(2**11).reshape((2,) * 11)
     x = gs.permute_dims(gs.asarray(a, device=device), range(10, -1, -1))

@@ -155,6 +155,8 @@ pub enum Stmt {
     },
     /// Asks for an element of a buffer to be brought into the cache. It has no other effect.
     Prefetch(Address),
+    /// Asks that the loads before it start before what follows. It has no other effect.
+    StartLoads,
     /// The thread faults unless `holds`. A faulted thread does nothing more.
     Check {
         holds: Expr,

@@ -115,7 +115,7 @@ impl Verifier {
                 "a continue is inside its loop",
                 label,
             ),
-            Stmt::Barrier(_) | Stmt::GridBarrier(_) | Stmt::Fence(_) => Ok(()),
+            Stmt::Barrier(_) | Stmt::GridBarrier(_) | Stmt::Fence(_) | Stmt::StartLoads => Ok(()),
             Stmt::Warp { result, mask, exchange, .. } => {
                 self.typed(mask, Type::MASK)?;
                 self.exchange(exchange)?;

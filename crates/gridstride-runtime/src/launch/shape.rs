@@ -146,6 +146,11 @@ impl Limits {
         self.multiprocessors * self.team_threads
     }
 
+    /// The same, where the launch chooses blocks of half the usual size.
+    pub(super) fn with_small_blocks(self) -> Self {
+        Self { usual_threads: self.usual_threads / 2, ..self }
+    }
+
     /// A grid for `len` independent items.
     pub fn streaming(self, len: usize) -> Shape {
         self.covering(len, self.streaming_blocks)

@@ -192,7 +192,7 @@ impl Assembler {
     fn statement(&mut self, statement: &Stmt) {
         match statement {
             Stmt::Let(var, value) | Stmt::Assign(var, value) => self.assign(var.id, value),
-            Stmt::Declare(_) | Stmt::Prefetch(_) => {}
+            Stmt::Declare(_) | Stmt::Prefetch(_) | Stmt::StartLoads => {}
             &Stmt::Array { pointer, len, space } => {
                 let element = pointer.ty.element();
                 self.code.arrays.push(Declared { pointer: pointer.id, element, len, space });

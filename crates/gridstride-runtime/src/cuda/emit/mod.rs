@@ -159,9 +159,11 @@ impl<'a> Emitter<'a> {
                 let values: Vec<_> = values.iter().map(|value| spell.expr(value)).collect();
                 let ty = spell.types.element(to.pointer.ty().element());
                 let pack = format!("Pack<{ty}, {}>", values.len());
-                line!(self, "*({pack}*)&{} = {{{{{}}}}};", spell.element(to), values.join(", "));
+                let (to, values) = (spell.element(to), values.join(", "));
+                line!(self, "store_pack(&{to}, {pack}{{{{{values}}}}});");
             }
             Stmt::Prefetch(at) => line!(self, "prefetch(&{});", spell.element(at)),
+            Stmt::StartLoads => line!(self, "start_loads();"),
             Stmt::Check { holds, kind, site, .. } => {
                 let check = self.check(*kind, *site);
                 line!(self, "if (!{}) {{ failed = {check}; goto fail; }}", spell.operand(holds));

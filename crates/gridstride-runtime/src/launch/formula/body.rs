@@ -182,6 +182,10 @@ impl Body {
             }
             Ok(Value::UNIT)
         })?;
+        // A reduction has little to do with each item, and is slower for this.
+        if packs.len() > 1 && !self.formula.reduces() {
+            builder.push(Stmt::StartLoads);
+        }
 
         for item in &mut items {
             for (position, _) in self.formula.reductions() {

@@ -23,6 +23,19 @@ template <class To, class From> INLINE To bit_cast(From from) {
   return both.to;
 }
 
+// NVRTC takes the store of a struct apart, and at some indices fails to put it together again.
+template <class T, int N> INLINE void store_pack(T* at, Pack<T, N> pack) {
+  if constexpr (sizeof(pack) == 16) {
+    if (__isGlobal(at)) {
+      uint4 words = bit_cast<uint4>(pack);
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)),
+                   "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w) : "memory");
+      return;
+    }
+  }
+  *(Pack<T, N>*)at = pack;
+}
+
 // The unsigned integer of a scalar's size, and the register that holds it.
 template <int Size> struct Unsigned { typedef u32 bits; typedef u32 word; };
 template <> struct Unsigned<1> { typedef u8 bits; typedef u32 word; };
@@ -38,6 +51,9 @@ extern __shared__ __align__(64) u8 scratch[];
 
 GENERIC T load_once(const T* at) { return from_bits<T>(__ldcs((const Bits<T>*)at)); }
 INLINE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+// To save registers, the assembler moves each load down to its use, so that a thread waits for one after
+// the other. It moves nothing across this instruction, which only counts an event for profilers.
+INLINE void start_loads() { asm volatile("pmevent 0;"); }
 
 // Integers wrap. C would promote the narrow ones, and leaves signed overflow undefined.
 #define WRAPPING (Word<T>)
