@@ -1,7 +1,6 @@
 """A GPU without NVIDIA's libraries, but for NVRTC."""
 
 import pytest
-
 from support import profile_of, run_script
 
 
