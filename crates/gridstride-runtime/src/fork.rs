@@ -1,7 +1,12 @@
-//! Notices `fork`, after which neither threads nor CUDA carry over.
+//! Lives through `fork`, after which neither threads nor CUDA carry over.
+//!
+//! A child that waits for another thread of its parent waits forever. So what the CPU's work needs is set
+//! up by [`Lazy`], never by `LazyLock` or `OnceLock`, and its locks are [`PerProcess`].
 
-use std::sync::OnceLock;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use once_cell::race::OnceBox;
 
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
@@ -11,16 +16,41 @@ pub fn generation() -> usize {
     #[cfg(unix)]
     {
         extern "C" fn before() {
-            crate::cpu::finish_setting_up();
+            // The pool's threads share this, and wait for the one that sets it up.
+            crossbeam_epoch::default_collector();
         }
         extern "C" fn in_child() {
             GENERATION.fetch_add(1, Ordering::Relaxed);
         }
-        static WATCH: std::sync::Once = std::sync::Once::new();
         // SAFETY: the child's handler only touches an atomic, which is allowed in a forked child.
-        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) });
+        static WATCH: Lazy<i32> =
+            Lazy::new(|| unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) });
+        let _status = *WATCH;
     }
     GENERATION.load(Ordering::Relaxed)
+}
+
+/// A value that is made at its first use. No thread waits for it: if several come at once, each makes
+/// one, and all get the first that is ready.
+pub struct Lazy<T> {
+    value: OnceBox<T>,
+    make: fn() -> T,
+}
+
+impl<T> Lazy<T> {
+    /// `make` may run more than once.
+    pub const fn new(make: fn() -> T) -> Self {
+        Self { value: OnceBox::new(), make }
+    }
+}
+
+impl<T> Deref for Lazy<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.value.get_or_init(|| Box::new((self.make)()))
+    }
 }
 
 /// A value that starts anew in each forked child. So a lock in it is never one that another thread of
@@ -28,13 +58,13 @@ pub fn generation() -> usize {
 pub struct PerProcess<T> {
     generation: usize,
     value: T,
-    heir: OnceLock<Box<Self>>,
+    heir: OnceBox<Self>,
 }
 
 impl<T: Default> Default for PerProcess<T> {
     #[inline]
     fn default() -> Self {
-        Self { generation: generation(), value: T::default(), heir: OnceLock::new() }
+        Self { generation: generation(), value: T::default(), heir: OnceBox::new() }
     }
 }
 
@@ -47,5 +77,32 @@ impl<T: Default> PerProcess<T> {
             own = own.heir.get_or_init(Box::default);
         }
         &own.value
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn nobody_waits_for_a_thread_that_is_stuck_making_a_lazy_value() {
+        static CALLS: AtomicUsize = AtomicUsize::new(0);
+        static STEP: Barrier = Barrier::new(2);
+        static VALUE: Lazy<usize> = Lazy::new(|| {
+            let call = CALLS.fetch_add(1, Ordering::Relaxed);
+            if call == 0 {
+                STEP.wait();
+                STEP.wait();
+            }
+            call
+        });
+        let stuck = thread::spawn(|| *VALUE);
+        STEP.wait();
+        assert_eq!(*VALUE, 1);
+        STEP.wait();
+        assert_eq!(stuck.join().unwrap(), 1);
     }
 }

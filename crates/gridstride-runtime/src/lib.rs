@@ -28,7 +28,7 @@ pub use complaint::Complaint;
 pub use cuda::libraries;
 pub use device::{Device, DeviceId, DeviceInfo};
 pub use error::{Error, Result};
-pub use fork::PerProcess;
+pub use fork::{Lazy, PerProcess};
 pub use graph::Graph;
 pub use gridstride_lang::reducer::{Max, Min, Reducer, Scan, Sum};
 pub use launch::{

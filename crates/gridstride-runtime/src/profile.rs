@@ -3,13 +3,14 @@
 
 use std::collections::HashSet;
 use std::env;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::{fork, guest, lock};
+use crate::{Lazy, fork, guest, lock};
 
 /// A row of the trace.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,25 +42,28 @@ struct Trace {
 
 const END: &str = "\n]\n";
 
-/// With the `fork` generation that it belongs to.
-static TRACE: LazyLock<Option<(usize, Mutex<Trace>)>> = LazyLock::new(|| {
-    let path =
-        env::var_os("GRIDSTRIDE_PROFILE").filter(|path| !path.is_empty() && !guest::is_guest())?;
+/// The trace's path, and the `fork` generation that it belongs to. No other touches [`TRACE`].
+static WANTED: Lazy<Option<(OsString, usize)>> = Lazy::new(|| {
+    let path = env::var_os("GRIDSTRIDE_PROFILE")?;
+    (!path.is_empty() && !guest::is_guest()).then(|| (path, fork::generation()))
+});
+
+static TRACE: LazyLock<Option<Mutex<Trace>>> = LazyLock::new(|| {
+    let (path, _) = WANTED.as_ref()?;
     let first = r#"{"ph":"M","name":"process_name","pid":0,"args":{"name":"host"}}"#;
     let created =
-        File::create(&path).and_then(|mut file| write!(file, "[\n{first}{END}").map(|()| file));
+        File::create(path).and_then(|mut file| write!(file, "[\n{first}{END}").map(|()| file));
     let file = created
         .inspect_err(|error| eprintln!("gridstride: cannot write the profile {path:?}: {error}"))
         .ok()?;
-    Some((
-        fork::generation(),
-        Mutex::new(Trace { file, origin: Instant::now(), named: HashSet::new() }),
-    ))
+    Some(Mutex::new(Trace { file, origin: Instant::now(), named: HashSet::new() }))
 });
 
 #[inline]
 pub fn is_on() -> bool {
-    TRACE.as_ref().is_some_and(|(generation, _)| *generation == fork::generation())
+    WANTED
+        .as_ref()
+        .is_some_and(|(_, generation)| *generation == fork::generation() && TRACE.is_some())
 }
 
 /// The details of something that has a size.
@@ -87,7 +91,9 @@ pub fn on_host<T>(
 }
 
 pub fn add(event: &Event<'_>) {
-    if let Some((_, trace)) = &*TRACE {
+    if is_on()
+        && let Some(trace) = &*TRACE
+    {
         // A full disk spoils the profile, not the work.
         _ = lock(trace).add(event);
     }

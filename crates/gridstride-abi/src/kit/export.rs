@@ -4,9 +4,9 @@ use std::any::Any;
 use std::ffi::{c_char, c_void};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
-use gridstride_runtime::guest;
+use gridstride_runtime::{Lazy, guest};
 
 use super::services::Services;
 use super::{Backward, Call, Forward, Infer, Operator};
@@ -175,8 +175,8 @@ unsafe fn pass<O: Operator>(
     is_sim: bool,
     run: fn(&mut O, Call<'_>, &Stream) -> Result<()>,
 ) -> sys::Status {
-    static CPU: LazyLock<Device> = LazyLock::new(Device::cpu);
-    static SIM: LazyLock<Device> = LazyLock::new(Device::sim);
+    static CPU: Lazy<Device> = Lazy::new(Device::cpu);
+    static SIM: Lazy<Device> = Lazy::new(Device::sim);
     // SAFETY: a host has made the call. It has a first input, and a state that is this call's alone.
     unsafe {
         guarded(raw, |call| {

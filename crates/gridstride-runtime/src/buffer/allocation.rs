@@ -8,7 +8,9 @@ use gridstride_lang::param::Region;
 use crate::cpu::{self, HostMemory};
 use crate::cuda::Command;
 use crate::launch::Step;
-use crate::{DeviceId, Error, Lender, Result, Stream, graph, guest, lock, profile, sim};
+use crate::{
+    DeviceId, Error, Lazy, Lender, PerProcess, Result, Stream, graph, guest, lock, profile, sim,
+};
 
 pub struct Allocation {
     /// Where it was made and will be freed. All work on it is ordered with this.
@@ -180,8 +182,8 @@ impl Allocation {
     }
 
     pub fn exclude_replays() -> MutexGuard<'static, ()> {
-        static REPLAYS: Mutex<()> = Mutex::new(());
-        lock(&REPLAYS)
+        static REPLAYS: Lazy<PerProcess<Mutex<()>>> = Lazy::new(PerProcess::default);
+        lock(REPLAYS.get())
     }
 
     /// Copies `bytes` bytes from the host to the start.

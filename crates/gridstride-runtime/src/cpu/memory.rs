@@ -3,13 +3,13 @@
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use memmap2::MmapMut;
 
 use super::pool;
-use crate::{DeviceId, Error, Result};
+use crate::{DeviceId, Error, Lazy, Result};
 
 /// A cache line, on which every buffer starts.
 pub const ALIGNMENT: usize = align_of::<Line>();
@@ -32,11 +32,12 @@ impl Line {
 pub fn memory_size() -> u64 {
     #[cfg(unix)]
     // SAFETY: `sysconf` only reads.
-    let ask = || unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+    static SIZE: Lazy<libc::c_long> = Lazy::new(|| unsafe {
+        libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE)
+    });
     #[cfg(not(unix))]
-    let ask = || i64::MAX;
-    static SIZE: OnceLock<u64> = OnceLock::new();
-    *SIZE.get_or_init(|| u64::try_from(ask()).unwrap_or(u64::MAX))
+    static SIZE: Lazy<i64> = Lazy::new(|| i64::MAX);
+    u64::try_from(*SIZE).unwrap_or(u64::MAX)
 }
 
 /// Refuses more than the machine has. The system might grant it, and kill the process later.

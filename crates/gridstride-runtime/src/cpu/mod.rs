@@ -33,9 +33,3 @@ pub(crate) fn describe() -> crate::Result<String> {
     let plural = if threads == 1 { "" } else { "s" };
     Ok(format!("{threads} thread{plural}, {}", simd::Level::detect().name()))
 }
-
-/// Finishes what is set up on first use, so that a forked child waits for no thread that was at it.
-pub(crate) fn finish_setting_up() {
-    // The pool's threads share the collector.
-    _ = (simd::Level::detect(), memory_size(), crossbeam_epoch::default_collector());
-}

@@ -1,6 +1,6 @@
 //! Picks vector instructions at run time.
 
-use std::sync::LazyLock;
+use crate::Lazy;
 
 /// A set of vector instructions.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ impl Level {
     /// The best that this processor has.
     #[inline]
     pub fn detect() -> Self {
-        static LEVEL: LazyLock<Level> = LazyLock::new(Level::ask_processor);
+        static LEVEL: Lazy<Level> = Lazy::new(Level::ask_processor);
         *LEVEL
     }
 

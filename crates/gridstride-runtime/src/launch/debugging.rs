@@ -1,13 +1,13 @@
 //! The environment's switches for debugging launches.
 
 use std::env;
-use std::sync::LazyLock;
+
+use crate::Lazy;
 
 /// `GRIDSTRIDE_SYNC`: whether each launch waits, so that it returns its own fault.
 pub fn waits_after_launch() -> bool {
-    static IS_SET: LazyLock<bool> = LazyLock::new(|| {
-        env::var_os("GRIDSTRIDE_SYNC").is_some_and(|it| !it.is_empty() && it != "0")
-    });
+    static IS_SET: Lazy<bool> =
+        Lazy::new(|| env::var_os("GRIDSTRIDE_SYNC").is_some_and(|it| !it.is_empty() && it != "0"));
     *IS_SET
 }
 

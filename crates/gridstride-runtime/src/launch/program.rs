@@ -1,7 +1,7 @@
 //! Lowered kernels, made once for each instance and kept for the life of the process.
 
 use std::any::TypeId;
-use std::sync::{LazyLock, Once, OnceLock, PoisonError, RwLock};
+use std::sync::{Once, OnceLock, PoisonError, RwLock};
 
 use gridstride_lang::ir::{self, Claim, Space, Stmt};
 use gridstride_lang::lower::{Builder, Lowered};
@@ -13,7 +13,7 @@ use super::operand::Layout;
 use super::{Geometry, Shape, Signature, debugging};
 use crate::guest::{self, Export};
 use crate::stream::Queue;
-use crate::{DeviceId, Error, Result, cuda, profile, sim};
+use crate::{DeviceId, Error, Lazy, PerProcess, Result, cuda, profile, sim};
 
 /// The most shared memory that a kernel can declare for itself.
 const MAX_STATIC_SHARED: usize = 48 << 10;
@@ -125,14 +125,15 @@ impl<'a> Recipe<'a> {
     }
 
     fn program(&self, signature: &'static Signature) -> Result<&'static Program> {
-        static PROGRAMS: LazyLock<RwLock<FxHashMap<Key, &'static Program>>> =
-            LazyLock::new(RwLock::default);
-        if let Some(known) = PROGRAMS.read().unwrap_or_else(PoisonError::into_inner).get(&self.key)
+        static PROGRAMS: Lazy<PerProcess<RwLock<FxHashMap<Key, &'static Program>>>> =
+            Lazy::new(PerProcess::default);
+        let programs = PROGRAMS.get();
+        if let Some(known) = programs.read().unwrap_or_else(PoisonError::into_inner).get(&self.key)
         {
             return Ok(known);
         }
         let program = self.build(signature)?;
-        let mut programs = PROGRAMS.write().unwrap_or_else(PoisonError::into_inner);
+        let mut programs = programs.write().unwrap_or_else(PoisonError::into_inner);
         Ok(programs.entry(self.key.clone()).or_insert_with(|| Box::leak(Box::new(program))))
     }
 

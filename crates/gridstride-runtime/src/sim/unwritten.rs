@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use crate::{Lazy, PerProcess, lock};
 
 /// A flag for each byte from an address on. A scalar goes by its first byte.
 pub struct Watch {
@@ -23,22 +23,24 @@ impl Watch {
     }
 }
 
-/// The buffers that are watched, by their addresses.
-static BUFFERS: Mutex<BTreeMap<usize, Arc<Watch>>> = Mutex::new(BTreeMap::new());
+type ByAddress = BTreeMap<usize, Arc<Watch>>;
+
+/// The buffers that are watched.
+static BUFFERS: Lazy<PerProcess<Mutex<ByAddress>>> = Lazy::new(PerProcess::default);
 
 /// Takes these bytes of a buffer as unwritten.
 pub fn watch(address: u64, bytes: usize) {
-    lock(&BUFFERS).insert(address as usize, Watch::new(address as usize, bytes));
+    lock(BUFFERS.get()).insert(address as usize, Watch::new(address as usize, bytes));
 }
 
 /// Takes the buffer at `address` as written, or as gone.
 pub fn forget(address: u64) {
-    lock(&BUFFERS).remove(&(address as usize));
+    lock(BUFFERS.get()).remove(&(address as usize));
 }
 
 /// The watch on the buffer that `address` lies in.
 pub(super) fn find(address: usize) -> Option<Arc<Watch>> {
-    let buffers = lock(&BUFFERS);
+    let buffers = lock(BUFFERS.get());
     let (_, watch) = buffers.range(..=address).next_back()?;
     (address - watch.start < watch.is_written.len()).then(|| watch.clone())
 }

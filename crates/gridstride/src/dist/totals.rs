@@ -1,7 +1,8 @@
 //! The scalars of a solve, over all ranks.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use gridstride_runtime::Lazy;
 
 use super::Group;
 use crate::Result;
@@ -24,7 +25,7 @@ impl Totals {
 
     /// Those of a solve with no other ranks.
     pub fn alone() -> &'static Self {
-        static ALONE: LazyLock<Totals> = LazyLock::new(|| Totals::new(Group::alone()));
+        static ALONE: Lazy<Totals> = Lazy::new(|| Totals::new(Group::alone()));
         &ALONE
     }
 

@@ -2,7 +2,6 @@
 
 use gridstride_sparse::{Blend, Multiply};
 
-use super::array::get_or_make;
 use super::convert::indices;
 use super::{CsrArray, planes};
 use crate::array::{
@@ -24,8 +23,8 @@ impl CsrArray {
         if self.is_recorded() {
             return self.transpose()?.conj();
         }
-        get_or_make(&self.layouts.adjoint, || Ok(Self::new(self.csr.transposed()?, self.dtype())))
-            .cloned()
+        let make = || Ok(Box::new(Self::new(self.csr.transposed()?, self.dtype())));
+        self.layouts.adjoint.get_or_try_init(make).cloned()
     }
 
     /// The complex conjugate.

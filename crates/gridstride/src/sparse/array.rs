@@ -1,9 +1,10 @@
 //! Sparse matrices on a device, and their way to and from the host.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use gridstride_sparse::{Blend, Csr, Matrix, Multiply, Real};
+use once_cell::race::OnceBox;
 
 use super::csr::Indexed;
 use super::indexed::HostCsr;
@@ -26,20 +27,10 @@ pub struct CsrArray {
 /// The copies that are laid out for products with vectors, once there has been one.
 #[derive(Default)]
 pub(super) struct Layouts {
-    double: OnceLock<Matrix<f64>>,
-    single: OnceLock<Box<dyn Multiply<f32>>>,
+    double: OnceBox<Matrix<f64>>,
+    single: OnceBox<Box<dyn Multiply<f32>>>,
     /// The conjugate transpose, once a gradient has needed that.
-    pub adjoint: OnceLock<CsrArray>,
-}
-
-pub(super) fn get_or_make<T, E>(
-    cell: &OnceLock<T>,
-    make: impl FnOnce() -> Result<T, E>,
-) -> Result<&T, E> {
-    match cell.get() {
-        Some(made) => Ok(made),
-        None => make().map(|made| cell.get_or_init(|| made)),
-    }
+    pub adjoint: OnceBox<CsrArray>,
 }
 
 impl CsrMatrix {
@@ -151,13 +142,16 @@ impl CsrArray {
     }
 
     pub(crate) fn in_double(&self) -> Result<&Matrix<f64>> {
-        get_or_make(&self.layouts.double, || Matrix::new(&self.csr))
+        self.layouts.double.get_or_try_init(|| Matrix::new(&self.csr).map(Box::new))
     }
 
     /// For a dtype of single precision or less.
     pub(super) fn in_single(&self) -> Result<&dyn Multiply<f32>> {
         let stored = if self.dtype.part().is_half() { self.dtype.part() } else { ScalarType::F32 };
-        get_or_make(&self.layouts.single, || f32::matrix(&self.csr, stored)).map(|it| &**it)
+        Ok(&**self
+            .layouts
+            .single
+            .get_or_try_init(|| f32::matrix(&self.csr, stored).map(Box::new))?)
     }
 }
 

@@ -16,8 +16,8 @@ mod space;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{LazyLock, Mutex};
 
 use gridstride_lang::element::ElementType;
 use gridstride_lang::ir::Access;
@@ -29,7 +29,7 @@ pub(crate) use space::{Axis, Space};
 
 use super::Signature;
 use super::arguments::Arguments;
-use crate::{DeviceId, Memory, PerProcess, Result, Stream, cpu, lock};
+use crate::{DeviceId, Lazy, Memory, PerProcess, Result, Stream, cpu, lock};
 
 /// The offset at which a [`Step::Scatter`] stores nothing.
 pub const NOWHERE: i64 = i64::MIN;
@@ -163,8 +163,8 @@ impl Formula {
     /// If a step uses a value of the wrong type, or one from the wrong side of `closing`.
     pub fn new(name: &'static str, steps: Vec<Step>, closing: usize) -> &'static Self {
         type Key = (&'static str, Vec<Step>, usize);
-        static FORMULAS: LazyLock<PerProcess<Mutex<FxHashMap<Key, &Formula>>>> =
-            LazyLock::new(PerProcess::default);
+        static FORMULAS: Lazy<PerProcess<Mutex<FxHashMap<Key, &Formula>>>> =
+            Lazy::new(PerProcess::default);
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let mut formulas = lock(FORMULAS.get());
         formulas.entry((name, steps, closing)).or_insert_with_key(|(_, steps, _)| {
