@@ -11,6 +11,7 @@ use std::{hint, mem, thread};
 
 use rayon::ThreadPool;
 
+use super::runs::Runs;
 use crate::lock;
 
 /// How long a thread stays awake for others: about what a program does between two launches.
@@ -125,24 +126,15 @@ impl Helpers {
     }
 
     /// Calls `work` for each of `0..jobs`. Of the jobs that unwind, the first does so here.
-    ///
-    /// Each thread starts on a run of its own, so that it goes through memory in order, and then helps
-    /// with the others.
     pub fn share(&'static self, jobs: usize, work: Work<'_>) {
         let threads = self.most(jobs);
-        let start = |run: usize| run * jobs / threads;
-        let next = Vec::from_iter((0..threads).map(|run| AtomicUsize::new(start(run))));
-        let failure = Mutex::new(None);
+        let (runs, failure) = (Runs::new(jobs, threads), Mutex::new(None));
         self.together(threads, &|own| {
-            for run in (own..threads).chain(0..own) {
-                while let job = next[run].fetch_add(1, Ordering::Relaxed)
-                    && job < start(run + 1)
-                {
-                    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(job))) {
-                        let mut first = lock(&failure);
-                        first.take_if(|(other, _)| *other > job);
-                        first.get_or_insert((job, payload));
-                    }
+            for job in runs.take(own) {
+                if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(job))) {
+                    let mut first = lock(&failure);
+                    first.take_if(|(other, _)| *other > job);
+                    first.get_or_insert((job, payload));
                 }
             }
         });

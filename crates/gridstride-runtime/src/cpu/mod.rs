@@ -8,6 +8,7 @@ mod halves;
 mod help;
 mod memory;
 mod pool;
+mod runs;
 mod scan;
 mod schedule;
 mod simd;

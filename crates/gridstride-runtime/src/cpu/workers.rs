@@ -13,6 +13,7 @@ use std::{hint, thread};
 
 use gridstride_lang::reducer::MAX_BYTES;
 
+use super::runs::Runs;
 use super::{ALIGNMENT, Line, catch, pool};
 use crate::{Result, guest, lock};
 
@@ -32,19 +33,6 @@ struct Crew {
 
 // SAFETY: one tile at a time uses the baton, between an acquire and a release of the turn.
 unsafe impl Sync for Crew {}
-
-/// Tiles that have yet to start, in a line of the cache of their own.
-#[repr(align(64))]
-struct Run {
-    next: AtomicUsize,
-    end: usize,
-}
-
-impl Run {
-    fn take(&self) -> Option<usize> {
-        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|tile| *tile < self.end)
-    }
-}
 
 /// One thread of a launch.
 pub struct Worker<'a> {
@@ -71,7 +59,7 @@ impl Worker<'_> {
     /// Runs `step` after that of the tile before. It gets the address of a baton: room for a value
     /// that is reduced. Every tile of the launch makes one such call, or none does.
     pub fn in_turn<R>(&self, tile: usize, step: impl FnOnce(*mut u8) -> R) -> R {
-        assert!(self.crew.takes_turns, "the tiles were made to take turns");
+        assert!(self.crew.takes_turns, "`in_turn` needs `Tiles::in_turns`");
         self.wait_for(tile);
         let result = step(self.crew.baton.get().cast());
         self.crew.turn.store(tile + 1, Ordering::Release);
@@ -99,22 +87,16 @@ pub fn run_tiles(
 ) -> Result<()> {
     let call = guest::Call::current();
     let threads = if call.is_some() { 1 } else { pool::threads()?.min(tiles) };
-    let count = if takes_turns { 1 } else { threads };
-    let start = |run: usize| run * tiles / count;
-    let runs = Vec::from_iter((0..count).map(|k| Run { next: start(k).into(), end: start(k + 1) }));
+    let runs = Runs::new(tiles, if takes_turns { 1 } else { threads });
     let (turn, has_failed, failure) = Default::default();
     let crew =
         Crew { takes_turns, turn, baton: UnsafeCell::new([Line::ZERO; _]), has_failed, failure };
     let work = |own: usize| {
         let worker = Worker { crew: &crew, blocks: RefCell::default(), used: Cell::default() };
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for run in runs.iter().cycle().skip(own).take(count) {
-                while let Some(tile) = run.take()
-                    && !crew.has_failed.load(Ordering::Relaxed)
-                {
-                    worker.used.set(0);
-                    body(tile, &worker);
-                }
+            for tile in runs.take(own).take_while(|_| !crew.has_failed.load(Ordering::Relaxed)) {
+                worker.used.set(0);
+                body(tile, &worker);
             }
         }));
         if let Err(payload) = outcome {
