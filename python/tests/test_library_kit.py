@@ -66,6 +66,16 @@ def test_check_passes_and_compiles_for_a_gpu(name):
     assert failed == ({("mistake", f"in float32: {unsaved}")} if name == "awkward" else set())
 
 
+def test_an_nvrtc_that_was_loaded_alone_finds_its_builtins(monkeypatch, tmp_path):
+    if "GRIDSTRIDE_NVRTC" not in os.environ:
+        pytest.skip("GRIDSTRIDE_NVRTC is not set")
+    monkeypatch.setenv("LD_PRELOAD", os.environ["GRIDSTRIDE_NVRTC"])
+    monkeypatch.delenv("GRIDSTRIDE_NVRTC")
+    monkeypatch.setenv("GRIDSTRIDE_CACHE_DIR", str(tmp_path))
+    command("library", "check", rust_path("vision"), "--device", "sim", "--compile-for", "90")
+    assert any(tmp_path.iterdir())
+
+
 def test_an_operator_looks_like_a_function(awkward):
     assert [it.__name__ for it in awkward] == ["positives", "dropout", "tally", "echo", "mistake"]
     assert awkward.dropout.__doc__ == "Zeros in place of some elements."

@@ -7,7 +7,7 @@ use std::{env, ptr};
 
 use libloading::Library;
 
-use super::search::{candidates, matches};
+use super::search::{candidates, file_of, matches};
 use crate::{Error, Result};
 
 pub const OLDEST_MAJOR: u32 = 12;
@@ -94,15 +94,14 @@ impl Nvrtc {
     }
 
     fn open(path: &Path) -> Option<Self> {
-        let beside = path.parent().filter(|directory| !directory.as_os_str().is_empty());
-        let builtins =
-            beside.and_then(|directory| matches(directory, "libnvrtc-builtins.so*").next());
         // SAFETY: these are NVIDIA's libraries, from where the user installed or named them.
         unsafe {
-            let _builtins = builtins.and_then(|path| Library::new(&path).ok());
             let library = Library::new(path).ok()?;
-            library.get::<Create>(b"nvrtcCreateProgram").ok()?;
-            Some(Self { library, _builtins })
+            // A bare name does not say where the loader found it.
+            let file = file_of(*library.get::<Create>(b"nvrtcCreateProgram").ok()? as _);
+            let builtins =
+                file.and_then(|it| matches(it.parent()?, "libnvrtc-builtins.so*").next());
+            Some(Self { library, _builtins: builtins.and_then(|path| Library::new(&path).ok()) })
         }
     }
 

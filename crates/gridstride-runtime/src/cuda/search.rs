@@ -1,6 +1,7 @@
 //! Where NVIDIA's libraries may be.
 
 use std::env;
+use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -21,6 +22,21 @@ fn is_loaded(name: &str) -> bool {
     };
     #[cfg(not(unix))]
     false
+}
+
+/// The file of the loaded library that has this function.
+pub fn file_of(function: *const c_void) -> Option<PathBuf> {
+    #[cfg(unix)]
+    // SAFETY: `dladdr` only compares the address. If it knows that, it gives a C string.
+    return unsafe {
+        use std::ffi::{CStr, OsStr};
+        use std::os::unix::ffi::OsStrExt;
+        let mut info = std::mem::zeroed();
+        let is_known = libc::dladdr(function, &mut info) != 0;
+        is_known.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    };
+    #[cfg(not(unix))]
+    None
 }
 
 /// Where the file `name` may be, best first.
