@@ -1,7 +1,7 @@
 //! Lives through `fork`, after which neither threads nor CUDA carry over.
 //!
-//! A child that waits for another thread of its parent waits forever. So what the CPU's work needs is set
-//! up by [`Lazy`], never by `LazyLock` or `OnceLock`, and its locks are [`PerProcess`].
+//! A child that waits for another thread of its parent waits forever. So the statics that work on the CPU
+//! needs are [`Lazy`], not `LazyLock` or `OnceLock`, and their locks are [`PerProcess`].
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use gridstride_runtime::{Lazy, PerProcess};
+
 use super::describe::{Description, describe};
 use crate::sys::{self, ABI_VERSION, ENTRY};
 
@@ -52,7 +54,8 @@ type Version = (PathBuf, Option<SystemTime>, u64);
 ///
 /// The file's code runs, and keeps to the ABI.
 pub unsafe fn open(path: &Path) -> Result<&'static Description, LoadError> {
-    static LOADED: Mutex<Vec<(Version, &'static Description)>> = Mutex::new(Vec::new());
+    type Loaded = Vec<(Version, &'static Description)>;
+    static LOADED: Lazy<PerProcess<Mutex<Loaded>>> = Lazy::new(PerProcess::default);
     let failed = |source| LoadError::Io { path: path.into(), source };
     let invalid = |problem| LoadError::Invalid { path: path.into(), problem };
 
@@ -63,7 +66,7 @@ pub unsafe fn open(path: &Path) -> Result<&'static Description, LoadError> {
         return Err(invalid("it is not a file".to_owned()));
     }
     let version = (real.clone(), facts.modified().ok(), facts.len());
-    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut loaded = LOADED.get().lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((_, known)) = loaded.iter().find(|(known, _)| *known == version) {
         return Ok(known);
     }
