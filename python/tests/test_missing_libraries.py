@@ -24,13 +24,13 @@ def test_matmul_falls_back_on_the_gpu_and_says_so_once(none, tmp_path):
     names = [it["name"] for it in profile_of(script, tmp_path, **none)]
     assert "matmul" not in names and any("multiply" in it for it in names)
     [warning] = (tmp_path / "warnings").read_text().splitlines()
-    assert "slower kernel" in warning and "pip install nvidia-cublas" in warning
+    assert "slower kernel" in warning and "cannot find cuBLAS" in warning
 
 
 @pytest.mark.parametrize(
-    ("call", "package"), [("gs.linalg.inv", "nvidia-cusolver"), ("gs.fft.rfft", "nvidia-cufft")]
+    ("call", "name"), [("gs.linalg.inv", "cuSOLVER"), ("gs.fft.rfft", "cuFFT")]
 )
-def test_the_error_names_the_package_and_the_gpu_works_on(none, call, package):
+def test_the_error_names_the_library_and_the_gpu_works_on(none, call, name):
     script = f"""
         try:
             {call}(gs.eye(40))
@@ -39,7 +39,7 @@ def test_the_error_names_the_package_and_the_gpu_works_on(none, call, package):
         print(gs.sum(gs.eye(40)).item())
     """
     message, total = run_script(script, **none).splitlines()
-    assert f"pip install {package}" in message and float(total) == 40
+    assert f"cannot find {name}" in message and float(total) == 40
 
 
 def test_a_convolution_needs_no_library_on_the_gpu(none):

@@ -2,6 +2,7 @@
 //! The numbers are those of cudnn_graph.h.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::ptr;
 
 use gridstride_runtime::Result;
@@ -9,12 +10,17 @@ use gridstride_runtime::libraries::Library;
 
 pub static CUDNN: Library = Library::new("cuDNN", [9, 9], &[]);
 
+const HOST_ALLOCATION_FAILED: c_int = 4003;
+const DEVICE_ALLOCATION_FAILED: c_int = 4004;
+const EXECUTION_FAILED: Range<c_int> = 5000..6000;
+
 /// `None` if cuDNN will always fail so. That is not known when memory has run out, or a call of CUDA's
 /// has failed.
 pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome.as_ref().map_err(super::status_of) {
-        Ok(_) | Err(None | Some(4003 | 4004 | 5000..6000)) => outcome.map(Some),
-        Err(Some(_)) => Ok(None),
+        Err(Some(HOST_ALLOCATION_FAILED | DEVICE_ALLOCATION_FAILED)) => outcome.map(Some),
+        Err(Some(status)) if !EXECUTION_FAILED.contains(&status) => Ok(None),
+        _ => outcome.map(Some),
     }
 }
 

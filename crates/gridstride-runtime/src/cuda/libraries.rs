@@ -62,13 +62,13 @@ impl Library {
         };
         found.ok_or_else(|| {
             let suffix = if newest_major == OLDEST_MAJOR { "-cu12" } else { "" };
-            let place = folder.map(|it| format!(" in {it:?}, which {FOLDER} names"));
-            Error::Unavailable(format!(
-                "cannot find {name} ({}){}: run `pip install nvidia-{package}{suffix}`, \
-                 or install the CUDA toolkit",
-                file(newest_major),
-                place.unwrap_or_default()
-            ))
+            let advice = match folder {
+                Some(folder) => format!("put it in {folder:?}, or unset {FOLDER}"),
+                None => format!(
+                    "run `pip install nvidia-{package}{suffix}`, or install the CUDA toolkit"
+                ),
+            };
+            Error::Unavailable(format!("cannot find {name} ({}): {advice}", file(newest_major)))
         })
     }
 
@@ -175,6 +175,6 @@ mod tests {
         );
         assert!(message(12, None).contains(".so.11): run `pip install nvidia-cunothing-cu12`"));
         let in_folder = message(13, Some(Path::new("/no/such")));
-        assert!(in_folder.contains(r#" in "/no/such", which GRIDSTRIDE_CUDA_LIBRARIES names:"#));
+        assert!(in_folder.ends_with(r#"put it in "/no/such", or unset GRIDSTRIDE_CUDA_LIBRARIES"#));
     }
 }
