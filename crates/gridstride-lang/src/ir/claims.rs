@@ -1,7 +1,7 @@
-//! Bounds checks that a launch can make once, for all its indices.
+//! Checks of bounds and divisors that a launch can make once, for all its indices.
 //!
 //! The compiler cannot do this, since it does not see the launch's arguments. A stencil that
-//! checks each of its reads runs at half the speed.
+//! checks each of its reads runs at half the speed, and one check left makes every barrier slower.
 
 use std::collections::HashMap;
 
@@ -24,6 +24,8 @@ struct Size {
 }
 
 impl Size {
+    const ZERO: Self = Self { word: None, plus: 0 };
+
     fn value(self, words: &[u64]) -> i128 {
         self.word.map_or(0, |position| words[position]).wrapping_add(self.plus).into()
     }
@@ -37,7 +39,11 @@ struct Index {
     plus: u64,
 }
 
-/// That an index is always below a length.
+impl Index {
+    const ZERO: Self = Self { start: Size::ZERO, end: Size { word: None, plus: 1 }, plus: 0 };
+}
+
+/// That an index is always below a length. Of a divisor, that 0 is below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Claim {
     index: Index,
@@ -107,9 +113,12 @@ impl Terms {
     }
 
     fn claim(&self, holds: &Expr) -> Option<Claim> {
-        let Expr::Op(Op::Lt, _, operands) = holds else { return None };
-        match (self.of(&operands[0])?, self.of(&operands[1])?) {
-            (Term::Index(index), Term::Size(len)) => Some(Claim { index, len }),
+        let Expr::Op(op @ (Op::Lt | Op::Ne), _, operands) = holds else { return None };
+        match (op, self.of(&operands[0])?, self.of(&operands[1])?) {
+            (Op::Lt, Term::Index(index), Term::Size(len)) => Some(Claim { index, len }),
+            (Op::Ne, Term::Size(len), Term::Size(Size::ZERO)) => {
+                Some(Claim { index: Index::ZERO, len })
+            }
             _ => None,
         }
     }

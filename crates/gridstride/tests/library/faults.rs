@@ -44,6 +44,11 @@ fn wild_bound(i: usize, x: &[u32]) -> u32 {
     sum
 }
 
+#[kernel]
+fn quotient(i: usize, by: usize) -> usize {
+    i / (by - 1)
+}
+
 /// One step fails, in a loop that nothing else would end.
 #[kernel]
 fn endless(mut team: DeviceTeam, x: &[u32], y: SharedSlice<u32>) {
@@ -88,6 +93,15 @@ on_every_device!(
         }
         misbehave::launch(device, 100, (9, &x, &mut out))?;
         assert_eq!(out.to_vec()?[70], 1);
+    }
+
+    fn a_divisor_that_is_an_argument_is_checked_in_each_launch(device: &Device) {
+        for by in [3, 0] {
+            let total = quotient::reduce(device, 6, Sum, (by,))?.read()?;
+            assert_eq!(total, if by == 3 { 6 } else { 0 });
+            let (_, fault) = fault_of(device, quotient::reduce(device, 6, Sum, (1,)));
+            assert_eq!(fault.kind, FaultKind::DivisionByZero);
+        }
     }
 
     fn a_fault_ends_loops(device: &Device) {
