@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import run_script
 
 import gridstride as gs
 
@@ -154,3 +155,13 @@ def test_a_beam_reads_real_speech(fast_device):
         assert found[0].score == pytest.approx(
             -float(gs.ctc.loss(logits, found[0].tokens)), abs=0.01
         )
+
+
+def test_the_aligners_gpu_kernels_have_no_check_to_slow_their_barriers():
+    script = """
+        import os
+        os.dup2(1, 2)
+        gs.ctc.align(gs.zeros((60, 1, 5), device="sim"), [[1, 2]], [60], [2])
+    """
+    source = run_script(script, GRIDSTRIDE_PRINT="sweep,trace")
+    assert source.count("__global__") == 2 and "goto fail" not in source

@@ -4,13 +4,13 @@
 //! again in the one window of each segment that can lead to where it is. If even those scores are too
 //! many, they are kept between *chapters*, and each chapter is swept again when its turn comes.
 //!
-//! Neither pass checks an index. With such checks, a GPU's compiler puts off the loads of later frames
-//! until they are needed.
+//! Neither pass has a check, and each divides by its arguments alone. With a check, a GPU's compiler
+//! puts off the loads of later frames until they are needed, and each barrier must look for a fault.
 
 use gridstride_lang::param::Fixed;
 use gridstride_lang::{Float, SharedSlice};
 use gridstride_macros::{device, kernel};
-use gridstride_runtime::level::{Tile, TileArray, has_lanes};
+use gridstride_runtime::level::{Tile, TileArray, has_lanes, start_loads};
 use gridstride_runtime::{Buffer, DeviceId, Result, Stream, Tiling};
 
 use super::{Frame, Rows, Scores};
@@ -66,7 +66,7 @@ struct Layout {
 impl Layout {
     /// Where the scores of the blanks before this segment are kept. Those of the labels follow.
     fn row(self, segment: usize) -> usize {
-        let (chapter, within) = (segment / self.chapter.max(1), segment % self.chapter.max(1));
+        let (chapter, within) = (segment / self.chapter, segment % self.chapter);
         2 * self.pairs * if within == 0 { self.chapter + chapter } else { within }
     }
 }
@@ -168,19 +168,34 @@ impl Window {
     }
 }
 
+/// What all pairs have in common in one step. Past an item's last frame, only blanks go on, for free.
+#[device]
+#[derive(Clone, Copy)]
+struct Step {
+    /// The place of the frame's scores.
+    start: usize,
+    /// What is added to the score of a label.
+    floor: f64,
+    blank: f64,
+    wildcard: f64,
+}
+
 /// A window's scores.
 struct Best {
     blanks: &'static mut [f64],
     labels: &'static mut [f64],
     /// Two rows, which take turns, with the score of the label before each place.
     before: TileArray<f64>,
+    /// Those of the segment, which is no longer than a tile.
+    steps: TileArray<Step>,
 }
 
 #[device]
 impl Best {
     fn new(tile: Tile) -> Self {
         let (blanks, labels) = (tile.local(0.0, tile.items()), tile.local(0.0, tile.items()));
-        Self { blanks, labels, before: tile.shared::<f64>(2 * (tile.len() + 1)) }
+        let before = tile.shared::<f64>(2 * (tile.len() + 1));
+        Self { blanks, labels, before, steps: tile.shared::<Step>(tile.len()) }
     }
 }
 
@@ -245,6 +260,9 @@ impl<T: Float> Problem<'_, T> {
                 *best.labels.get_unchecked_mut(k) = label;
                 before.set(place + 1, label);
             });
+            tile.for_each(steps as u32, |step| {
+                best.steps.set(step, self.step(window, start + step as usize));
+            });
             if tile.thread() == 0 {
                 before.set(0, never);
                 before.set(pitch, never);
@@ -255,8 +273,11 @@ impl<T: Float> Problem<'_, T> {
             for group in 0..steps / ahead() {
                 #[unroll]
                 for a in 0..ahead() {
-                    blank_scores[a] = self.fetch(window, own, a, start + group * ahead() + a);
+                    let step = best.steps.get((group * ahead() + a) as u32);
+                    self.fetch(window, own, a, step);
+                    blank_scores[a] = step.blank;
                 }
+                start_loads();
                 #[unroll]
                 for a in 0..ahead() {
                     let step = (group * ahead() + a) as u32;
@@ -284,31 +305,40 @@ impl<T: Float> Problem<'_, T> {
         steps
     }
 
-    /// Sets the labels' scores from place `a` on, and returns that of the blank. Logits are taken as
-    /// they are, since every path has each frame's normaliser once.
+    /// Logits are taken as they are, since every path has each frame's normaliser once.
     ///
     /// # Safety
     ///
-    /// The classes are those of the window.
-    unsafe fn fetch(&self, window: Window, own: &mut Labels, a: usize, frame: usize) -> f64 {
+    /// The window is of this problem.
+    unsafe fn step(&self, window: Window, frame: usize) -> Step {
         let frames = window.item.frames;
-        // With no branch between them, the loads of several frames overlap.
         let (is_real, frame) = (frame < frames, frame.min(frames - 1));
-        // SAFETY: the frame and the classes exist.
+        let start = self.rows.start(window.index, frame);
+        let floor = if is_real { 0.0 } else { f64::NEG_INFINITY };
+        // SAFETY: the frame and the blank exist.
         unsafe {
-            let start = self.rows.start(window.index, frame);
-            let score = |class: usize| self.x.get_unchecked(start + class).wide() as f64;
             let peak = self.frames.get_unchecked(window.index * self.rows.frames + frame).peak;
-            let floor = if is_real { 0.0 } else { f64::NEG_INFINITY };
-            window.for_each(|k, _| {
-                let class = *own.classes.get_unchecked(k);
-                let found = score(if class == WILDCARD { 0 } else { class as usize });
-                *own.scores.get_unchecked_mut(a + k) =
-                    floor + if class == WILDCARD { peak - WILDCARD_COST } else { found };
-            });
-            let blank = score(self.blank);
-            if is_real { blank } else { 0.0 }
+            let blank = self.x.get_unchecked(start + self.blank).wide() as f64;
+            let blank = if is_real { blank } else { 0.0 };
+            Step { start, floor, blank, wildcard: floor + (peak - WILDCARD_COST) }
         }
+    }
+
+    /// Sets the labels' scores from place `a` on. It has no branch, so that the loads of several steps
+    /// overlap.
+    ///
+    /// # Safety
+    ///
+    /// The classes and the step are those of the window.
+    unsafe fn fetch(&self, window: Window, own: &mut Labels, a: usize, step: Step) {
+        // SAFETY: the frame and the classes exist.
+        window.for_each(|k, _| unsafe {
+            let class = *own.classes.get_unchecked(k);
+            let place = step.start + if class == WILDCARD { 0 } else { class as usize };
+            let found = step.floor + self.x.get_unchecked(place).wide() as f64;
+            *own.scores.get_unchecked_mut(a + k) =
+                if class == WILDCARD { step.wildcard } else { found };
+        });
     }
 }
 
@@ -324,7 +354,7 @@ unsafe fn sweep<T: Float>(
     (segment, windows): (usize, usize),
     kept: SharedSlice<f64>,
 ) {
-    let (windows, layout) = (windows.max(1), problem.layout);
+    let layout = problem.layout;
     let (index, stride) = (tile.index() / windows, tile.len() as usize - layout.segment);
     // SAFETY: the caller's promise.
     let item = unsafe { *problem.items.get_unchecked(index) };
@@ -364,7 +394,7 @@ unsafe fn trace<T: Float>(
     cursors: SharedSlice<u32>,
     states: SharedSlice<u32>,
 ) {
-    let (index, span) = (tile.index(), problem.layout.segment.max(1));
+    let (index, span) = (tile.index(), problem.layout.segment);
     // SAFETY: the caller's promise.
     let item = unsafe { *problem.items.get_unchecked(index) };
     let (frames, moves) = (item.frames, tile.shared::<u8>(room));

@@ -15,6 +15,14 @@ use crate::cpu;
 })]
 pub fn prefetch<T: Element>(_x: &[T], _index: usize) {}
 
+/// Asks a GPU to start the loads before this now, and not each shortly before its use.
+#[device]
+#[lower(|builder, _| {
+    builder.push(Stmt::StartLoads);
+    Ok(Value::UNIT)
+})]
+pub fn start_loads() {}
+
 /// Asks a CPU to bring `len` elements from `first` on into its cache. They need not exist.
 #[device]
 #[lower(|_, _| Ok(Value::UNIT))]

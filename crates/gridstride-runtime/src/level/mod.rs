@@ -14,7 +14,7 @@ mod scratch;
 mod team;
 mod tile;
 
-pub use cache::{prefetch, prepare_read, prepare_write, read_once};
+pub use cache::{prefetch, prepare_read, prepare_write, read_once, start_loads};
 pub(crate) use chain::tree_words;
 pub use columns::{Columns, ColumnsMut, Indices};
 pub use device_team::DeviceTeam;
