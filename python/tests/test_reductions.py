@@ -201,3 +201,31 @@ def test_memory_that_was_freed_can_be_taken_again(gpu):
             gs.zeros(total := total + (1 << 30), dtype=gs.uint8, device=gpu)
     for share in (6, 7):
         assert gs.ones(total * share // 10, dtype=gs.uint8, device=gpu)[-1] == 1
+
+
+@pytest.mark.large
+def test_a_gpu_that_was_full_at_the_first_use_is_tried_again(gpu):
+    hog = """if True:
+        import gridstride as gs
+        kept = []
+        for bits in range(36, 23, -1):
+            try:
+                while True:
+                    kept.append(gs.empty(1 << bits, dtype=gs.uint8))
+            except MemoryError:
+                pass
+        input("full\\n")
+    """
+    script = f"""
+        import subprocess, sys
+        hog = subprocess.Popen([sys.executable, "-c", {hog!r}], stdin=-1, stdout=-1)
+        hog.stdout.readline()
+        try:
+            gs.ones(3)
+        except RuntimeError as error:
+            print(error)
+        hog.communicate(b"\\n")
+        print(gs.sum(gs.ones(3)).item())
+    """
+    message, total = run_script(script, GRIDSTRIDE_DEVICE=str(gpu)).splitlines()
+    assert "OUT_OF_MEMORY" in message and float(total) == 3

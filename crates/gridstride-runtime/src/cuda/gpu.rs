@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use once_cell::sync::OnceCell;
 
 use super::driver::{call, check_not_forked, driver, query};
 use super::nvrtc::{Nvrtc, Target};
@@ -24,8 +25,9 @@ pub struct Gpu {
     name: String,
     has_pools: bool,
     handle: sys::CUdevice,
-    /// Made on first use, since a context takes time and memory.
-    context: OnceLock<Result<Context>>,
+    /// Made on first use, since a context takes time and memory. If another process has all of that, the
+    /// next use tries again.
+    context: OnceCell<Context>,
 }
 
 struct Context {
@@ -83,7 +85,7 @@ impl Gpu {
                     .into(),
                 has_pools: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
                 handle,
-                context: OnceLock::new(),
+                context: OnceCell::new(),
             }
         };
         if gpu.target.architecture < OLDEST_ARCHITECTURE {
@@ -123,8 +125,7 @@ impl Gpu {
     /// Makes this GPU the calling thread's, until the result is dropped.
     pub(super) fn enter(&self) -> Result<Entered> {
         check_not_forked()?;
-        let context =
-            self.context.get_or_init(|| self.create_context()).as_ref().map_err(Error::clone)?;
+        let context = self.context.get_or_try_init(|| self.create_context())?;
         // SAFETY: this only asks.
         let is_pushed = unsafe { query!(cuCtxGetCurrent())? } != context.handle;
         if is_pushed {

@@ -3,9 +3,10 @@
 use std::any::Any;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use cudarc::driver::sys;
+use once_cell::sync::OnceCell;
 
 use super::driver::{call, query};
 use super::faults::FaultCell;
@@ -36,7 +37,7 @@ pub struct Stream {
     pub(super) glimpse: Mutex<Option<Mailbox>>,
     staging: Mutex<Option<Staging>>,
     /// The address of the log, once a kernel has needed one.
-    log: OnceLock<Result<u64>>,
+    log: OnceCell<u64>,
     has_printed: AtomicBool,
     queueing: Mutex<()>,
     pub(super) timings: Mutex<Vec<Timing>>,
@@ -199,7 +200,7 @@ impl Stream {
             ))?;
             Ok(address)
         };
-        self.log.get_or_init(create).clone()
+        self.log.get_or_try_init(create).copied()
     }
 
     fn print_log(&self, staging: &mut Staging) -> Result<()> {
@@ -318,7 +319,7 @@ impl Drop for Stream {
             if self.is_ours {
                 _ = call!(cuStreamDestroy_v2(self.handle));
             }
-            if let Some(Ok(log)) = self.log.get() {
+            if let Some(log) = self.log.get() {
                 _ = call!(cuMemFree_v2(*log));
             }
         }
