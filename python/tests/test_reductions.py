@@ -195,12 +195,17 @@ def test_sizes_beyond_32_bits(fast_device, length):
 
 @pytest.mark.large
 def test_memory_that_was_freed_can_be_taken_again(gpu):
-    total = 1 << 30
-    with pytest.raises(MemoryError):
-        while True:
-            gs.zeros(total := total + (1 << 30), dtype=gs.uint8, device=gpu)
-    for share in (6, 7):
-        assert gs.ones(total * share // 10, dtype=gs.uint8, device=gpu)[-1] == 1
+    """In a process of its own, since that keeps all of the GPU's memory until it ends."""
+    script = """
+        import pytest
+        total = 1 << 30
+        with pytest.raises(MemoryError):
+            while True:
+                gs.zeros(total := total + (1 << 30), dtype=gs.uint8)
+        for share in (6, 7):
+            print(gs.ones(total * share // 10, dtype=gs.uint8)[-1].item())
+    """
+    assert run_script(script, GRIDSTRIDE_DEVICE=str(gpu)).split() == ["1", "1"]
 
 
 @pytest.mark.large
